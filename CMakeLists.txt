@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.20)
+project(tilec VERSION 0.1.0 LANGUAGES C)
+
+option(TILEC_TESTS "Build the C tests" OFF)
+option(TILEC_WERROR "Treat warnings as errors" OFF)
+option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The interpreter and the folder must round each operation on its own, as generated code does.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE)
+if(TILEC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TILEC_SANITIZE)
+  add_compile_definitions(TILEC_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(tilec_core STATIC ${core_sources})
+target_include_directories(tilec_core PUBLIC include PRIVATE src)
+target_link_libraries(tilec_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+if(TILEC_TESTS)
+  enable_testing()
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+  foreach(source IN LISTS test_sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE src)
+    target_link_libraries(${name} PRIVATE tilec_core)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endif()

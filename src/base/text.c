@@ -1,0 +1,85 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Makes room for `more` bytes and a NUL. */
+static void make_room(Text *text, size_t more)
+{
+    if (text->length + more < text->capacity)
+        return;
+    size_t capacity = 2 * text->length + more + 32;
+    char *bytes = allocate(text->context, capacity, 1);
+    if (text->length > 0)
+        memcpy(bytes, text->bytes, text->length);
+    text->bytes = bytes;
+    text->capacity = capacity;
+}
+
+void text_append_bytes(Text *text, const void *bytes, size_t length)
+{
+    make_room(text, length);
+    if (length > 0)
+        memcpy(text->bytes + text->length, bytes, length);
+    text->length += length;
+    text->bytes[text->length] = '\0';
+}
+
+void text_append(Text *text, const char *string)
+{
+    text_append_bytes(text, string, strlen(string));
+}
+
+void text_vprintf(Text *text, const char *format, va_list arguments)
+{
+    make_room(text, 0);
+    va_list first_try;
+    va_copy(first_try, arguments);
+    int length = vsnprintf(text->bytes + text->length, text->capacity - text->length, format, first_try);
+    va_end(first_try);
+    ENSURE(text->context, length >= 0);
+    if (text->length + (size_t)length >= text->capacity) {
+        make_room(text, (size_t)length);
+        vsnprintf(text->bytes + text->length, text->capacity - text->length, format, arguments);
+    }
+    text->length += (size_t)length;
+}
+
+void text_printf(Text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(text, format, arguments);
+    va_end(arguments);
+}
+
+void text_append_quoted(Text *text, const char *string)
+{
+    text_append(text, "\"");
+    for (const unsigned char *at = (const unsigned char *)string; *at != '\0'; at++) {
+        bool plain = *at >= ' ' && *at <= '~' && strchr("\"\\?", *at) == NULL; /* '?' may start a trigraph */
+        text_printf(text, plain ? "%c" : "\\%03o", *at);
+    }
+    text_append(text, "\"");
+}
+
+const char *text_string(const Text *text)
+{
+    return text->bytes != NULL ? text->bytes : "";
+}
+
+const char *string_copy(Context *context, const char *bytes, size_t length)
+{
+    char *copy = allocate(context, length + 1, 1);
+    return length == 0 ? copy : memcpy(copy, bytes, length);
+}
+
+const char *string_printf(Context *context, const char *format, ...)
+{
+    Text text = {.context = context};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&text, format, arguments);
+    va_end(arguments);
+    return text_string(&text);
+}
