@@ -1,0 +1,52 @@
+"""Makes `import triton` give tilec, and runs each test that takes `backend` on every back end.
+
+    def test_add(backend):                  # "cpu", "interp" and "sim"; "cuda" alone when DEVICE=cuda
+        add[(4,)](x, y, out, 100, BLOCK=32) # NumPy arrays, even on a GPU
+
+    @pytest.mark.backends("sim", "cuda")    # only these
+    def test_tensor_cores(backend): ...
+
+`pytest --backend cpu,sim` picks back ends by hand. Where `ptxas` exists, the PTX of every simulated kernel is
+also assembled.
+"""
+
+import os
+
+import pytest
+
+import tilec
+
+tilec.install()
+
+DEVICE = os.environ.get("DEVICE", "cpu")
+
+
+def pytest_addoption(parser):
+    default = "cuda" if DEVICE == "cuda" else "cpu,interp,sim"
+    parser.addoption("--backend", default=default, help=f"back ends to test (default: {default})")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", metafunc.config.getoption("backend").split(","), indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        marker = item.get_closest_marker("backends")
+        return marker is None or item.callspec.params["backend"] in marker.args
+
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture
+def backend(request, monkeypatch):
+    """The name of the back end that kernels run on during this test."""
+    monkeypatch.setenv("TILEC_BACKEND", request.param)
+    yield request.param
+
+
+@pytest.fixture
+def device(backend):
+    """The PyTorch device that goes with `backend`."""
+    return "cuda" if backend == "cuda" else "cpu"
