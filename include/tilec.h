@@ -6,6 +6,8 @@
 #ifndef TILEC_H
 #define TILEC_H
 
+#include "tilec_host.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -36,7 +38,7 @@ typedef enum tilec_status {
 
 /* ---- Reports ---- */
 
-/* One error, warning or note. A function that takes `tilec_report **report` sets it to a list, oldest first,
+/* One error or warning. A function that takes `tilec_report **report` sets it to a list, oldest first,
  * or to NULL when it has nothing to say. If the function failed, the last entry is the error. The caller
  * frees the list. Passing NULL for `report` discards it. */
 typedef struct tilec_report {
@@ -46,6 +48,7 @@ typedef struct tilec_report {
     const char *cause;   /* the cause alone */
     const char *path;    /* NULL unless the report points into a source */
     int line, column;
+    bool is_output; /* a line of `tl.static_print`, not a warning */
 } tilec_report;
 
 TILEC_API void tilec_report_free(tilec_report *report);
@@ -148,10 +151,6 @@ typedef struct tilec_value {
     } as;
 } tilec_value;
 
-/* ---- Hosts ---- */
-
-typedef struct tilec_host tilec_host;
-
 /* ---- Kernels ---- */
 
 /* A kernel, with every variant compiled from it so far. */
@@ -169,9 +168,14 @@ typedef struct tilec_definition {
     const char *name;
     const tilec_parameter *parameters;
     size_t parameter_count;
-    bool takes_keywords;    /* it ends in `**meta`, which collects values of other names as constants */
-    const tilec_host *host; /* must outlive the kernel, as must `function` */
-    void *function;         /* the host's handle of the kernel */
+    bool takes_keywords; /* it ends in `**meta`, which collects values of other names as constants */
+    bool is_gluon;
+    void *function; /* the host's handle of the kernel, which must outlive it */
+    /* Each compilation opens the host, has it describe `function` and the handles among the arguments, and
+     * closes it. Only then may the host free what it gave. `open_host` returns false if it failed. */
+    bool (*open_host)(void *function, tilec_host *host);
+    tilec_host_answer (*describe)(void *state, void *handle, tilec_object *result);
+    void (*close_host)(void *state);
     /* Optional. Called round work that is long and needs no host, so that the host can drop a global lock.
      * `resume` gets what `suspend` returned. */
     void *(*suspend)(void);
