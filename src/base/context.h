@@ -34,6 +34,7 @@ typedef struct Context {
     size_t bytes_left;
     size_t bytes_held; /* the size of all chunks */
     struct Cleanup *cleanups;
+    struct Map *interned;
     jmp_buf *on_failure;
     Warning *warnings; /* oldest first */
     Diagnostic diagnostic;

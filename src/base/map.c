@@ -55,7 +55,7 @@ void *map_get(const Map *map, const void *key, size_t key_size)
     return map->count == 0 ? NULL : probe(map, key, key_size, (uint32_t)hash_bytes(key, key_size))->value;
 }
 
-void **map_slot(Context *context, Map *map, const void *key, size_t key_size)
+static MapEntry *find_or_add(Context *context, Map *map, const void *key, size_t key_size)
 {
     if (4 * map->count >= 3 * map->capacity)
         grow(context, map);
@@ -66,7 +66,19 @@ void **map_slot(Context *context, Map *map, const void *key, size_t key_size)
         *entry = (MapEntry){.key = copy, .key_size = (uint32_t)key_size, .hash = hash};
         map->count++;
     }
-    return &entry->value;
+    return entry;
+}
+
+void **map_slot(Context *context, Map *map, const void *key, size_t key_size)
+{
+    return &find_or_add(context, map, key, key_size)->value;
+}
+
+const void *intern(Context *context, const void *bytes, size_t size)
+{
+    if (context->interned == NULL)
+        context->interned = NEW(context, Map);
+    return find_or_add(context, context->interned, bytes, size)->key;
 }
 
 void *map_get_string(const Map *map, const char *key)

@@ -23,6 +23,9 @@ void map_put_string(Context *context, Map *map, const char *key, void *value);
 void *map_get_pointer(const Map *map, const void *key);
 void map_put_pointer(Context *context, Map *map, const void *key, void *value);
 
+/* Returns the context's one copy of these bytes, so that equal things have equal addresses. */
+const void *intern(Context *context, const void *bytes, size_t size);
+
 /* A quick hash, for tables and not against an adversary. */
 uint64_t hash_bytes(const void *bytes, size_t size);
 

@@ -1,0 +1,97 @@
+/* What an op knows at compile time, beyond its operands and types. The op table says which member is its. */
+#ifndef TILEC_IR_ATTRIBUTES_H
+#define TILEC_IR_ATTRIBUTES_H
+
+#include "ir/type.h"
+
+typedef enum AtomicKind {
+    ATOMIC_ADD,
+    ATOMIC_MIN,
+    ATOMIC_MAX,
+    ATOMIC_AND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_EXCHANGE,
+} AtomicKind;
+
+typedef enum Ordering { ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQUIRE_RELEASE } Ordering;
+typedef enum MemoryScope { SCOPE_DEVICE, SCOPE_PROGRAM, SCOPE_SYSTEM } MemoryScope;
+typedef enum Eviction { EVICT_NORMALLY, EVICT_FIRST, EVICT_LAST } Eviction;
+
+/* PTX's cache operators .ca, .cg, .cs, .cv, .wb and .wt. */
+typedef enum CachePolicy {
+    CACHE_DEFAULT,
+    CACHE_ALL,
+    CACHE_GLOBAL,
+    CACHE_STREAMING,
+    CACHE_VOLATILE,
+    CACHE_WRITE_BACK,
+    CACHE_WRITE_THROUGH,
+} CachePolicy;
+
+typedef struct MemoryAttributes {
+    uint8_t atomic;   /* AtomicKind */
+    uint8_t ordering; /* Ordering */
+    uint8_t scope;    /* MemoryScope */
+    uint8_t cache;    /* CachePolicy */
+    uint8_t eviction; /* Eviction */
+    bool is_volatile;
+    uint16_t
+        checked_axes;     /* of a block access: a bit for each axis on which it stops at the tensor's edges */
+    bool from_descriptor; /* of a block access: the base and the outer strides are multiples of 16 bytes */
+} MemoryAttributes;
+
+typedef enum HintKind { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } HintKind;
+
+/* As `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`, along one axis (0 for a scalar). */
+typedef struct Hint {
+    HintKind kind;
+    int axis;
+    int64_t amount;
+} Hint;
+
+/* The least that a product of f32 operands must keep. */
+typedef enum DotPrecision { DOT_IEEE, DOT_TF32, DOT_TF32X3, DOT_BF16X3, DOT_BF16X6 } DotPrecision;
+
+typedef struct LoopAttributes {
+    int stage_count;   /* 0 leaves it to the function's */
+    int unroll_factor; /* 0 leaves it to the compiler */
+    bool flatten, warp_specialize;
+} LoopAttributes;
+
+typedef struct Assembly {
+    const char *text, *constraints;
+    int pack; /* elements that one run of the text handles */
+} Assembly;
+
+/* Ops are told apart by these bytes, so write `(Attributes){.axis = 1}`, and intern what is pointed at. Stray
+ * bytes can only keep two equal ops from being shared. */
+typedef union Attributes {
+    uint64_t words[3];
+    uint64_t bits;
+    int64_t bytes;
+    bool may_fuse; /* a float product and the sum that takes it may round once, if both say so */
+    Rounding rounding;
+    Hint hint;
+    uint8_t order[MAX_RANK];
+    struct {
+        int axis;
+        bool reverse;
+    };
+    struct {
+        DotPrecision precision;
+        int imprecise_steps; /* how many 8-bit float products may be summed in the tensor cores' own precision
+                              */
+    };
+    MemoryAttributes memory;
+    LoopAttributes loop;
+    struct {
+        const char *message;
+        bool hexadecimal;
+    };
+    Assembly assembly;
+} Attributes;
+
+#define NO_ATTRIBUTES ((Attributes){.words = {0}})
+
+#endif

@@ -1,0 +1,41 @@
+/* What is certain about the integers, pointers and masks of a function, as numbers known at compile time.
+ *
+ * Cut an axis into equal runs that start at multiples of their length. `pid * 64 + arange(64)` rises by one
+ * through runs of 64 (its contiguity) that start at multiples of 64 (its divisibility); that `< n`, with n a
+ * multiple of 16, keeps its value through runs of 16 (its constancy). All three are powers of two, and all
+ * hold under wrapping: no run of integers passes the end of its dtype. Apart from the programmer's hints,
+ * nothing is assumed. */
+#ifndef TILEC_OPT_FACTS_H
+#define TILEC_OPT_FACTS_H
+
+#include "ir/ir.h"
+
+typedef struct AxisFacts {
+    int contiguity; /* pointers rise by one pointee */
+    int constancy;
+    int64_t divisibility; /* of each contiguous run's first element; for pointers, in bytes */
+} AxisFacts;
+
+/* Inclusive. A u64 that may not fit, a pointer and a float have the whole of int64_t. */
+typedef struct Range {
+    int64_t low, high;
+} Range;
+
+typedef struct Facts {
+    int64_t divisibility; /* of every element */
+    Range range;
+    AxisFacts axes[]; /* one for each of the value's */
+} Facts;
+
+typedef struct FactTable FactTable;
+
+/* Ops may be added to the function afterwards, but not changed. */
+FactTable *find_facts(const Function *function);
+
+const Facts *facts_of(FactTable *table, const Value *value);
+
+/* How many elements along `axis` one aligned access can move, for tiles of pointers and their mask (or NULL):
+ * they are adjacent, start at a multiple of their size together, and are masked alike. */
+int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
+
+#endif
