@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define TILEC_VERSION "0.1.0"
+
 #ifndef TILEC_API
 #define TILEC_API __attribute__((visibility("default")))
 #endif
@@ -53,7 +55,7 @@ typedef struct tilec_report {
 
 TILEC_API void tilec_report_free(tilec_report *report);
 
-/* The library's version, such as "0.1.0". */
+/* The library's own TILEC_VERSION. */
 TILEC_API const char *tilec_version(void);
 
 /* Frees text that the library handed over. */

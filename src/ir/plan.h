@@ -1,0 +1,42 @@
+/* A launch plan: what the host does to run a kernel on a GPU. It tests a guard, sizes scratch memory, encodes
+ * tensor maps, and launches one kernel or several in order.
+ *
+ * Every `Value` here belongs to `host`, a function of element-wise ops on scalars and no blocks. It has the
+ * parameters of the function that was compiled, then `scratch` and `processor_count`, and its `program_count`
+ * is the caller's grid. The runtime evaluates it at each launch; ahead-of-time export prints it as C. */
+#ifndef TILEC_IR_PLAN_H
+#define TILEC_IR_PLAN_H
+
+#include "ir/builder.h"
+
+typedef struct Launch {
+    const Function *kernel; /* of thread ops; it gives the block's size, and its tensor maps */
+    Value *grid[3];         /* integers, in blocks of threads. If one is 0, this launch is left out */
+    ValueList arguments;    /* one for each of the kernel's parameters */
+} Launch;
+
+typedef struct Plan {
+    Builder host;
+    Value *scratch;         /* a pointer to bytes, aligned to 256, that the launches have to themselves */
+    Value *processor_count; /* i32: the device's multiprocessors */
+    Value *scratch_bytes;   /* an integer that does not depend on `scratch`, or NULL for none */
+    Value *zeroed_bytes;    /* how many of those are zero at the start, or NULL */
+    Value *guard; /* a bool, or NULL. Where it is false, the runtime compiles again with guards forbidden */
+    LIST(Launch *) launches;
+} Plan;
+
+Plan *plan_create(const Function *function);
+
+/* The host's copy of a scalar of the launch's kernel or, with no launch, of a function that has the
+ * parameters of the one compiled. NULL if it depends on more than parameters, constants and `program_count`.
+ */
+Value *plan_import(Plan *plan, const Launch *launch, const Value *value);
+
+/* Adds a launch over the caller's grid with the caller's arguments, for the back end to complete or change.
+ */
+Launch *plan_add_launch(Plan *plan, const Function *kernel);
+
+/* Makes `condition` part of the guard. */
+void plan_require(Plan *plan, Value *condition);
+
+#endif

@@ -1,0 +1,36 @@
+/* The threads that run a kernel's programs on the CPU. */
+#ifndef TILEC_RUNTIME_THREADS_H
+#define TILEC_RUNTIME_THREADS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Programs numbered from 0, which are handed out in runs and in ascending order: one that waits for a lower
+ * one therefore never waits in vain. */
+typedef struct Programs {
+    /* Runs [begin, end) with the thread's own scratch memory. Returns false to stop the handing out. */
+    bool (*run)(void *state, int64_t begin, int64_t end, void *scratch);
+    void *state;
+    int64_t count;
+    int64_t granule; /* runs begin at its multiples */
+    size_t scratch_size;
+    int thread_limit;             /* 0 for as many as the process should use */
+    _Atomic int64_t *picoseconds; /* what one program took last time, or 0. Kept up to date */
+} Programs;
+
+/* Returns false, having run nothing, if there is no memory for the scratch area. */
+bool run_programs(const Programs *programs);
+
+/* Looks again for an OpenMP runtime to borrow threads from. Too slow for every launch. */
+void threads_look_for_openmp(void);
+
+/* How many threads `run_programs` uses if it has no limit. */
+int threads_available(void);
+
+/* How many processors the process may keep busy, under its affinity and its control group's quota. */
+int processor_count(void);
+
+int64_t monotonic_nanoseconds(void);
+
+#endif
