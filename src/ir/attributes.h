@@ -64,6 +64,51 @@ typedef struct Assembly {
     int pack; /* elements that one run of the text handles */
 } Assembly;
 
+typedef enum Space { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL } Space;
+
+/* Of one thread's access. `.memory` reads the same bytes, so a tile op's attributes mean global memory. */
+typedef struct AccessAttributes {
+    MemoryAttributes memory;
+    uint8_t space;   /* Space */
+    bool transposed; /* of a matrix access */
+    int32_t offset;  /* bytes added to the first operand */
+    int32_t bytes;   /* of a copy */
+} AccessAttributes;
+
+typedef enum ShuffleKind { SHUFFLE_XOR, SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN } ShuffleKind;
+
+typedef struct PairedAttributes {
+    int opcode;
+    DType result, operand; /* of one half */
+} PairedAttributes;
+
+/* Asynchronous work finishes in order within its queue. */
+typedef enum Queue { QUEUE_COPIES, QUEUE_PRODUCTS, QUEUE_BULK_STORES, QUEUE_COUNT } Queue;
+
+typedef struct SyncAttributes {
+    Queue queue;
+    int count, bytes;
+    bool only_arrives;
+    bool for_each_warp; /* of an arrival at the middle level: no warp waits for the others, and each counts */
+    bool reduces;
+    uint8_t atomic; /* AtomicKind */
+} SyncAttributes;
+
+typedef struct ProductAttributes {
+    DType a, b;                      /* f32 stands for tf32 */
+    bool transposed_a, transposed_b; /* M or N is contiguous in shared memory, rather than K */
+} ProductAttributes;
+
+enum { TENSOR_MAP_MAX_RANK = 5, TENSOR_MAP_BYTES = 128 };
+
+typedef struct TensorMapFormat {
+    uint16_t box[TENSOR_MAP_MAX_RANK]; /* what one copy moves, outermost first */
+    uint8_t rank;
+    uint8_t dtype;         /* DType */
+    uint8_t swizzle_bytes; /* 0, 32, 64 or 128 */
+    bool pads_with_nan;
+} TensorMapFormat;
+
 /* Ops are told apart by these bytes, so write `(Attributes){.axis = 1}`, and intern what is pointed at. Stray
  * bytes can only keep two equal ops from being shared. */
 typedef union Attributes {
@@ -90,6 +135,12 @@ typedef union Attributes {
         bool hexadecimal;
     };
     Assembly assembly;
+    AccessAttributes access;
+    ShuffleKind shuffle;
+    PairedAttributes paired;
+    SyncAttributes sync;
+    ProductAttributes product;
+    TensorMapFormat tensor_map;
 } Attributes;
 
 #define NO_ATTRIBUTES ((Attributes){.words = {0}})

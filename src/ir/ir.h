@@ -78,12 +78,20 @@ typedef struct KernelOptions {
     bool may_reorder_sums; /* across a loop's iterations, in a fixed order */
 } KernelOptions;
 
+/* What a thread-level function is launched with. */
+typedef struct ThreadBlock {
+    int threads[3];
+    int shared_bytes;
+    int local_bytes; /* for each thread */
+} ThreadBlock;
+
 typedef struct Function {
     Context *context;
     const char *name;
     Span span;
     Level level;
     KernelOptions options;
+    ThreadBlock block;
     Block *body;                /* its arguments are the parameters, which are scalars or descriptors */
     LIST(Parameter) parameters; /* one for each */
     int value_count;

@@ -2,6 +2,7 @@
 #ifndef TILEC_IR_OPS_H
 #define TILEC_IR_OPS_H
 
+#include "ir/thread_ops.h"
 #include "ir/type.h"
 
 /* An op with none of READS, WRITES and PINNED, and none inside its blocks, is pure: it cannot trap, so it
@@ -161,6 +162,8 @@ typedef enum Trait {
     ELEMENTWISE_OPS(X) \
     TILE_OPS(X) \
     MEMORY_OPS(X) \
+    THREAD_OPS(X) \
+    ASYNC_OPS(X) \
     CONTROL_OPS(X)
 
 /* clang-format on */
