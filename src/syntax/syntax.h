@@ -10,7 +10,7 @@
 #include "base/list.h"
 
 enum {
-    MAX_SOURCE_BYTES = 16 << 20,
+    MAX_SOURCE_BYTES = 4 << 20,
     MAX_SYNTAX_NESTING = 100, /* brackets, blocks and prefix operators inside one another */
     MAX_TREE_HEIGHT = 1000,   /* counts chains too, such as a + b + c and `elif` after `elif` */
 };
