@@ -1,7 +1,7 @@
 /* The rows of the op table that only GPU code has. thread.h builds them.
  *
  * At the thread level every value is a scalar, and a function is what one thread does. Besides these ops it
- * may have the element-wise ones, control flow, `program_id`, `program_count`, `barrier`, `assert`, `print`,
+ * may have the element-wise ones, control flow, `program_id`, `program_count`, `barrier`, `assert`,
  * `assembly`, and the tile level's loads, stores and atomics on single pointers.
  *
  * A global address is a pointer. A shared or local address is a 32-bit integer that counts bytes from the
@@ -44,6 +44,8 @@
     X(NAMED_BARRIER, "named_barrier", 1,      WARP_EFFECT, NULL, describe_sync) \
     /* Changes the warpgroup's registers for each thread to `.sync.count`. */ \
     X(SET_REGISTERS, "set_registers", 0,      WARP_EFFECT, NULL, describe_sync) \
+    /* Prints `.message` as one line, with the next operand for each `%_`, and a percent sign for `%%`. */ \
+    X(PRINT_LINE,   "print_line",   VARIADIC, TRAIT_WRITES, NULL, describe_message) \
     /* cp.async (shared address, pointer, bool): `.access.bytes` (4, 8 or 16), or zeros if the bool fails. */ \
     X(COPY,         "copy",         3,        READS_AND_WRITES, NULL, describe_access) \
     /* ldmatrix (address) gives, and stmatrix (address, words...) takes, a word for each of 1, 2 or 4 matrices \
