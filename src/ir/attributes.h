@@ -41,9 +41,10 @@ typedef struct MemoryAttributes {
     bool from_descriptor; /* of a block access: the base and the outer strides are multiples of 16 bytes */
 } MemoryAttributes;
 
-typedef enum HintKind { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } HintKind;
+typedef enum HintKind { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT, HINT_NONNEGATIVE } HintKind;
 
-/* As `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`, along one axis (0 for a scalar). */
+/* As `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`, along one axis (0 for a scalar); or what a
+ * launch guard has made sure of. */
 typedef struct Hint {
     HintKind kind;
     int axis;

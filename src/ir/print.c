@@ -20,7 +20,7 @@ void describe_rounding(Text *text, const Op *op)
 
 void describe_hint(Text *text, const Op *op)
 {
-    static const char *const names[] = {"multiple_of", "contiguous", "constant"};
+    static const char *const names[] = {"multiple_of", "contiguous", "constant", "nonnegative"};
     Hint hint = op->attributes.hint;
     text_printf(text, " %s=%" PRId64 " axis=%d", names[hint.kind], hint.amount, hint.axis);
 }

@@ -8,18 +8,14 @@
 #ifndef TILEC_OPT_FACTS_H
 #define TILEC_OPT_FACTS_H
 
-#include "ir/ir.h"
+#include "opt/range.h"
 
 typedef struct AxisFacts {
     int contiguity; /* pointers rise by one pointee */
+    int adjacency;  /* the contiguity if nothing wrapped round: a guide to the best order, and no proof */
     int constancy;
     int64_t divisibility; /* of each contiguous run's first element; for pointers, in bytes */
 } AxisFacts;
-
-/* Inclusive. A u64 that may not fit, a pointer and a float have the whole of int64_t. */
-typedef struct Range {
-    int64_t low, high;
-} Range;
 
 typedef struct Facts {
     int64_t divisibility; /* of every element */
