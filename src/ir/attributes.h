@@ -65,6 +65,19 @@ typedef struct Assembly {
     int pack; /* elements that one run of the text handles */
 } Assembly;
 
+typedef struct Allocation {
+    int alignment;             /* in bytes, beyond what the layout needs; or 0 */
+    bool synchronised_by_hand; /* no barrier is placed between two accesses to this buffer */
+} Allocation;
+
+enum { MAX_PARTITIONS = 8 };
+
+/* An entry for each block. The first has the warps that reach the op, whatever its entry says. */
+typedef struct Partitions {
+    uint8_t warps[MAX_PARTITIONS];
+    uint16_t registers[MAX_PARTITIONS]; /* for each thread, or 0 to leave that to the compiler */
+} Partitions;
+
 typedef enum Space { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL } Space;
 
 /* Of one thread's access. `.memory` reads the same bytes, so a tile op's attributes mean global memory. */
@@ -136,6 +149,9 @@ typedef union Attributes {
         bool hexadecimal;
     };
     Assembly assembly;
+    Allocation allocation;
+    uint32_t position;
+    Partitions partitions;
     AccessAttributes access;
     ShuffleKind shuffle;
     PairedAttributes paired;

@@ -2,6 +2,7 @@
 #ifndef TILEC_IR_OPS_H
 #define TILEC_IR_OPS_H
 
+#include "ir/layout_ops.h"
 #include "ir/thread_ops.h"
 #include "ir/type.h"
 
@@ -162,6 +163,7 @@ typedef enum Trait {
     ELEMENTWISE_OPS(X) \
     TILE_OPS(X) \
     MEMORY_OPS(X) \
+    LAYOUT_OPS(X) \
     THREAD_OPS(X) \
     ASYNC_OPS(X) \
     CONTROL_OPS(X)

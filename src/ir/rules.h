@@ -23,6 +23,11 @@ Describer describe_fusion, describe_rounding, describe_hint, describe_constant, 
     describe_scan, describe_dot, describe_memory, describe_atomic, describe_loop, describe_bytes,
     describe_message, describe_assembly;
 
+/* Those of layout_ops.h. */
+TypeRule check_convert, check_allocate, check_view, check_buffer_access, check_buffer_indices,
+    check_copy_to_buffer;
+Describer describe_allocation, describe_position, describe_partitions;
+
 /* Those of thread_ops.h. */
 TypeRule check_pack, check_unpack, check_thread_access, check_shuffle, check_passes_through;
 Describer describe_paired, describe_access, describe_shuffle, describe_sync, describe_product,

@@ -1,6 +1,7 @@
 #include "ir/type.h"
 
 #include "base/map.h"
+#include "layout/layout.h"
 
 #include <string.h>
 
@@ -122,6 +123,11 @@ void print_type(Text *text, const Type *type)
     for (; element->pointee != NULL; element = element->pointee)
         text_append(text, "*");
     text_append(text, dtype_info[element->dtype].text);
+    if (type->layout != NULL) {
+        text_append(text, " <");
+        layout_print(text, type->layout);
+        text_append(text, ">");
+    }
 }
 
 const char *type_text(Context *context, const Type *type)

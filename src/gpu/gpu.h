@@ -1,0 +1,30 @@
+/* The GPU back end: from a function at any of the IR's first three levels to kernels of thread ops.
+ * docs/gpu.md follows a kernel through it. */
+#ifndef TILEC_GPU_GPU_H
+#define TILEC_GPU_GPU_H
+
+#include "ir/plan.h"
+
+/* The optional rewrites, each of which can be switched off. */
+#define GPU_REWRITES(X) /* id, name */      \
+    X(SINK_REDUCTIONS, "sink-reductions")   \
+    X(SPLIT_REDUCTIONS, "split-reductions") \
+    X(ALIGN_ROWS, "align-rows")             \
+    X(SKIP_PADDING, "skip-padding")         \
+    X(RELAX_ATOMICS, "relax-atomics")
+
+#define AS_GPU_REWRITE(id, name) GPU_##id,
+typedef enum GpuRewrite { GPU_REWRITES(AS_GPU_REWRITE) GPU_REWRITE_COUNT } GpuRewrite;
+#undef AS_GPU_REWRITE
+
+typedef struct GpuTarget {
+    int architecture;  /* the compute capability times ten */
+    int shared_bytes;  /* the most that one block may have */
+    bool may_guard;    /* whether the plan may have a guard */
+    unsigned disabled; /* a bit for each GpuRewrite that is switched off */
+} GpuTarget;
+
+/* Takes the result of `optimize`. Each launch's kernel is ready for `print_ptx` and for the simulator. */
+Plan *gpu_compile(const Function *function, GpuTarget target);
+
+#endif

@@ -1,0 +1,16 @@
+/* The steps of the GPU back end, in the order in which gpu.c takes them. */
+#ifndef TILEC_GPU_PASSES_H
+#define TILEC_GPU_PASSES_H
+
+#include "gpu/gpu.h"
+#include "gpu/shared_memory.h"
+
+/* Gives every tile a layout, keeping those that the function has, and converts where they differ. */
+Function *assign_layouts(const Function *function);
+
+/* Adds, in place, a barrier between any two accesses of different threads whose order could matter. */
+void place_barriers(Function *function, const SharedMemory *shared);
+
+Function *expand_tiles(const Function *function, const SharedMemory *shared, GpuTarget target);
+
+#endif
