@@ -5,8 +5,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
+#ifdef __APPLE__
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron())
+#endif
+
+char **environment(void)
+{
+    return environ;
+}
 
 const char *setting(const char *name)
 {
@@ -34,11 +43,15 @@ int64_t setting_integer(Context *context, const char *name, int64_t fallback, in
     return value;
 }
 
-uint64_t settings_fingerprint(void)
+SettingsSummary settings_summarize(void)
 {
-    uint64_t sum = 0;
-    for (char **entry = environ; entry != NULL && *entry != NULL; entry++)
-        if ((*entry)[0] == 'T' && (strncmp(*entry, "TILEC_", 6) == 0 || strncmp(*entry, "TRITON_", 7) == 0))
-            sum += hash_bytes(*entry, strlen(*entry));
-    return sum;
+    SettingsSummary summary = {0};
+    for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
+        const char *text = *entry;
+        if (text[0] != 'T' || (strncmp(text, "TILEC_", 6) != 0 && strncmp(text, "TRITON_", 7) != 0))
+            continue;
+        summary.hash += hash_bytes(text, strlen(text));
+        summary.simulates |= strcmp(text, "TILEC_BACKEND=sim") == 0;
+    }
+    return summary;
 }

@@ -12,7 +12,14 @@ bool setting_is_on(const char *name);
 
 int64_t setting_integer(Context *context, const char *name, int64_t fallback, int64_t least, int64_t most);
 
-/* A hash of all the TILEC_ and TRITON_ variables, in one pass, for the key of a variant. */
-uint64_t settings_fingerprint(void);
+char **environment(void);
+
+/* All that a launch needs to know before it has its variant, from one pass over the environment. */
+typedef struct SettingsSummary {
+    uint64_t hash;  /* of the TILEC_ and TRITON_ variables */
+    bool simulates; /* TILEC_BACKEND=sim */
+} SettingsSummary;
+
+SettingsSummary settings_summarize(void);
 
 #endif

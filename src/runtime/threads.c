@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ enum {
     RUNS_PER_THREAD = 4, /* of what is left, so runs shrink and the threads finish together */
     SHORTEST_RUN_NANOSECONDS = 2000,
     SCRATCH_ALIGNMENT = 4096,
+    ZEROED_SCRATCH_BYTES = 64,
 };
 
 typedef void OpenmpParallel(void (*body)(void *), void *argument, unsigned threads, unsigned flags);
@@ -119,7 +121,7 @@ static void *thread_scratch(size_t size)
     }
     free(scratch);
     held = rounded;
-    return larger;
+    return memset(larger, 0, ZEROED_SCRATCH_BYTES);
 }
 
 typedef struct Sharing {
@@ -162,8 +164,9 @@ static void take_runs(void *argument)
         note_pace(sharing->programs, monotonic_nanoseconds() - start, done);
 }
 
-static void run_shared(const Programs *programs, int64_t first, int thread_count, void *scratch)
+static void run_shared(const Programs *programs, int64_t first, void *scratch)
 {
+    int thread_count = programs->thread_count;
     int64_t pace = atomic_load_explicit(programs->picoseconds, memory_order_relaxed);
     int64_t run_count = (int64_t)thread_count * RUNS_PER_THREAD, left = programs->count - first;
     int64_t worthwhile = pace ? (int64_t)SHORTEST_RUN_NANOSECONDS * 1000 / pace : 0;
@@ -207,15 +210,12 @@ bool run_programs(const Programs *programs)
     void *scratch = thread_scratch(programs->scratch_size);
     if (scratch == NULL)
         return false;
-    int thread_count = programs->count <= programs->granule ? 1
-                       : programs->thread_limit > 0         ? programs->thread_limit
-                                                            : threads_available();
-    if (thread_count == 1) {
+    if (programs->thread_count == 1 || programs->count <= programs->granule) {
         programs->run(programs->state, 0, programs->count, scratch);
         return true;
     }
     int64_t done = run_while_quick(programs, scratch);
     if (done < programs->count)
-        run_shared(programs, done, thread_count, scratch);
+        run_shared(programs, done, scratch);
     return true;
 }

@@ -1,0 +1,108 @@
+/* The API's calls on a kernel. A launch that finds its variant allocates nothing and takes no lock. */
+#include "runtime/launch.h"
+
+#include "runtime/backend.h"
+#include "runtime/objects.h"
+#include "runtime/report.h"
+#include "runtime/script.h"
+
+#include <inttypes.h>
+
+static tilec_status check_grid(const Binding *binding, tilec_report **report)
+{
+    const int64_t *grid = binding->grid;
+    int64_t total;
+    if ((uint64_t)(grid[0] | grid[1] | grid[2]) <= INT32_MAX &&
+        !__builtin_mul_overflow(grid[0] * grid[1], grid[2], &total))
+        return TILEC_OK;
+    return report_printf(report, TILEC_ERROR_ARGUMENT,
+                         "the grid of %s is (%" PRId64 ", %" PRId64 ", %" PRId64
+                         "), but each extent must be from 0 to 2^31 - 1, and their product below 2^63",
+                         binding->kernel->definition.name, grid[0], grid[1], grid[2]);
+}
+
+tilec_status prepare_launch(Binding *binding, CudaScope *scope, tilec_report **report)
+{
+    *scope = (CudaScope){0};
+    tilec_status status = binding->call.grid_text ? evaluate_grid(binding, report) : TILEC_OK;
+    if (status != TILEC_OK || (status = check_grid(binding, report)) != TILEC_OK)
+        return status;
+    if (binding->device.kind == TILEC_DEVICE_CUDA) {
+        if ((status = cuda_enter(binding->device.index, scope, report)) != TILEC_OK)
+            return status;
+        binding->device.index = (int16_t)scope->device;
+        binding->cuda_context = scope->context;
+    }
+    binding_seal(binding, scope->identity);
+    return TILEC_OK;
+}
+
+tilec_status run_variant(const Variant *variant, const Binding *binding, tilec_report **report)
+{
+    if (binding->grid[0] == 0 || binding->grid[1] == 0 || binding->grid[2] == 0)
+        return TILEC_OK;
+    return backend_of(&variant->target)->run(variant, binding, report);
+}
+
+tilec_status dispatch_call(tilec_kernel *kernel, const tilec_call *call, bool runs,
+                           const tilec_variant **result, tilec_report **report)
+{
+    Binding binding;
+    CudaScope scope;
+    const Variant *variant = NULL;
+    tilec_status status = bind_call(&binding, kernel, call, report);
+    if (status != TILEC_OK || (status = prepare_launch(&binding, &scope, report)) != TILEC_OK)
+        return status;
+    status = find_variant(&binding, &variant, report);
+    if (status == TILEC_OK && runs) {
+        void *suspended = kernel_suspend_host(kernel);
+        status = run_variant(variant, &binding, report);
+        kernel_resume_host(kernel, suspended);
+    }
+    cuda_leave(&scope);
+    if (result != NULL && status == TILEC_OK)
+        *result = &variant->public;
+    return status;
+}
+
+tilec_status tilec_launch(tilec_kernel *kernel, const tilec_call *call, const tilec_variant **variant,
+                          tilec_report **report)
+{
+    report_begin(report);
+    return dispatch_call(kernel, call, true, variant, report);
+}
+
+tilec_status tilec_compile(tilec_kernel *kernel, const tilec_call *call, const tilec_variant **variant,
+                           tilec_report **report)
+{
+    report_begin(report);
+    return dispatch_call(kernel, call, false, variant, report);
+}
+
+static tilec_status emit_call(tilec_kernel *kernel, const tilec_call *call, uint64_t switches,
+                              tilec_format format, char **text, tilec_report **report)
+{
+    Binding binding;
+    *text = NULL;
+    tilec_status status = bind_call(&binding, kernel, call, report);
+    if (status != TILEC_OK)
+        return status;
+    binding.words[KEY_SWITCHES] |= switches;
+    return emit_text(&binding, format, text, report);
+}
+
+tilec_status tilec_emit(tilec_kernel *kernel, const tilec_call *call, tilec_format format, char **text,
+                        tilec_report **report)
+{
+    report_begin(report);
+    return emit_call(kernel, call, 0, format, text, report);
+}
+
+/* Compiling takes milliseconds, so a variant keeps its call and not its texts. */
+tilec_status tilec_variant_emit(const tilec_variant *variant, tilec_format format, char **text,
+                                tilec_report **report)
+{
+    const Variant *whole = (const Variant *)variant;
+    report_begin(report);
+    return emit_call(whole->kernel, &whole->call, whole->key.words[KEY_SWITCHES], format, text, report);
+}

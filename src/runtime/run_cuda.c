@@ -1,0 +1,249 @@
+/* Has the driver assemble a variant's PTX, and runs its launch plan in the caller's stream. */
+#include "gpu/ptx.h"
+#include "ir/thread.h"
+#include "runtime/backend.h"
+#include "runtime/cache.h"
+#include "runtime/cuda_scratch.h"
+#include "runtime/host_code.h"
+#include "runtime/report.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+enum { LOG_BYTES = 4096 };
+enum { INPUT_PTX = 1, OPTION_NOTES = 3, OPTION_NOTES_SIZE = 4, OPTION_ERRORS = 5, OPTION_ERRORS_SIZE = 6 };
+enum {
+    FUNCTION_MAX_THREADS = 0,
+    FUNCTION_LOCAL_BYTES = 3,
+    FUNCTION_REGISTERS = 4,
+    FUNCTION_DYNAMIC_SHARED = 8
+};
+enum { LAUNCH_COOPERATIVE = 2, LAUNCH_DEPENDENT = 6 };
+
+typedef struct Module {
+    void *context, *module, *function;
+    uint64_t context_identity;
+    bool waits_for_predecessor; /* so it is safe to start before that has ended */
+} Module;
+
+static void destroy_link(void *link)
+{
+    cuda.link_destroy(link);
+}
+
+static Bytes assemble(Context *context, const char *name, const char *ptx)
+{
+    static const int options[] = {OPTION_NOTES, OPTION_NOTES_SIZE, OPTION_ERRORS, OPTION_ERRORS_SIZE};
+    char *notes = allocate(context, LOG_BYTES + 1, 1), *errors = allocate(context, LOG_BYTES + 1, 1);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
+    void *given[] = {notes, (void *)LOG_BYTES, errors, (void *)LOG_BYTES}, *link, *image;
+    void **values = COPY_ARRAY(context, void *, given, COUNT_OF(given)); /* written to until the link ends */
+    cuda_check(context, cuda.link_create(COUNT_OF(options), options, values, &link),
+               "start the driver's assembler");
+    context_defer(context, destroy_link, link);
+    size_t size = 0;
+    CudaResult result = cuda.link_add(link, INPUT_PTX, ptx, strlen(ptx) + 1, name, 0, NULL, NULL);
+    result = result ? result : cuda.link_complete(link, &image, &size);
+    if (result == CUDA_OK)
+        return (Bytes){image, size};
+    if (result == CUDA_UNSUPPORTED_PTX_VERSION)
+        fail_at(context, TILEC_ERROR_ENVIRONMENT, NO_SPAN,
+                "the NVIDIA driver is too old for %s; update it. It said: %s", name, errors);
+    if (errors[0] == '\0')
+        cuda_check(context, result, "assemble the kernel");
+    bool is_too_large = strstr(errors, "egister allocation failed") ||
+                        strstr(errors, "nsufficient registers") || strstr(errors, "too much");
+    fail_at(context, is_too_large ? TILEC_ERROR_RESOURCES : TILEC_ERROR_COMPILE, NO_SPAN,
+            "the driver's assembler refused %s: %s", name, errors);
+}
+
+static void unload(void *resource)
+{
+    Module *module = resource;
+    uint64_t identity;
+    void *popped;
+    if (module->module == NULL || cuda.context_identity(module->context, &identity) != CUDA_OK ||
+        identity + 1 != module->context_identity || cuda.push_context(module->context) != CUDA_OK)
+        return;
+    int mode = cuda_relax_capture();
+    cuda.module_unload(module->module);
+    cuda_restore_capture(mode);
+    cuda.pop_context(&popped);
+}
+
+static void load_image(Compilation *compilation, const Function *kernel, Module *module)
+{
+    Context *context = compilation->context;
+    const char *ptx = print_ptx(kernel, compilation->target.architecture);
+    int capability = cuda_describe(context, compilation->binding->device.index).capability;
+    Bytes key = bytes_of_string(string_printf(context, "driver %d sm_%d\n%s", cuda.version, capability, ptx));
+    Cache cache = cache_open(context);
+    Bytes image = cache_get(&cache, CACHE_CUBIN, key).value;
+    if (image.data == NULL || cuda.module_load(&module->module, image.data) != CUDA_OK) {
+        image = assemble(context, kernel->name, ptx);
+        cache_put(&cache, CACHE_CUBIN, key, image);
+        cuda_check(context, cuda.module_load(&module->module, image.data), "load the kernel");
+    }
+    const char *entry = strstr(ptx, "\n.visible .entry ");
+    ENSURE(context, entry != NULL);
+    entry += strlen("\n.visible .entry ");
+    const char *name = string_copy(context, entry, strcspn(entry, "( \n"));
+    cuda_check(context, cuda.module_function(&module->function, module->module, name), "load the kernel");
+    module->waits_for_predecessor = strstr(ptx, "griddepcontrol.wait") != NULL;
+}
+
+static int function_attribute(Context *context, const Module *module, int attribute)
+{
+    int value = 0;
+    cuda_check(context, cuda.function_attribute(&value, attribute, module->function), "ask about the kernel");
+    return value;
+}
+
+static void fit_to_device(Compilation *compilation, const Function *kernel, const Module *module,
+                          bool is_first)
+{
+    Context *context = compilation->context;
+    const ThreadBlock *block = &kernel->block;
+    int threads = block->threads[0] * block->threads[1] * block->threads[2];
+    int registers = function_attribute(context, module, FUNCTION_REGISTERS);
+    if (block->shared_bytes > compilation->target.shared_bytes)
+        fail_at(context, TILEC_ERROR_RESOURCES, kernel->span,
+                "%s needs %d bytes of shared memory, but the GPU has %d; use smaller blocks or fewer stages",
+                kernel->name, block->shared_bytes, compilation->target.shared_bytes);
+    if (threads > function_attribute(context, module, FUNCTION_MAX_THREADS))
+        fail_at(context, TILEC_ERROR_RESOURCES, kernel->span,
+                "%s needs %d threads with %d registers each, more than the GPU has; use fewer warps",
+                kernel->name, threads, registers);
+    cuda_check(context, cuda.function_set(module->function, FUNCTION_DYNAMIC_SHARED, block->shared_bytes),
+               "give the kernel its shared memory");
+    if (is_first) {
+        compilation->variant->public.registers = registers;
+        compilation->variant->public.spilled_bytes =
+            function_attribute(context, module, FUNCTION_LOCAL_BYTES);
+    }
+}
+
+static void load_modules(Context *context, void *argument)
+{
+    Compilation *compilation = argument;
+    const Plan *plan = compilation->plan;
+    Module *modules = compilation->variant->code =
+        KEEP_NEW(context, compilation->variant, Module, plan->launches.count);
+    for (int i = 0; i < plan->launches.count; i++) {
+        modules[i].context = compilation->binding->cuda_context;
+        modules[i].context_identity = compilation->binding->words[KEY_DEVICE];
+        variant_defer(context, compilation->variant, unload, &modules[i]);
+        load_image(compilation, plan->launches.items[i]->kernel, &modules[i]);
+        fit_to_device(compilation, plan->launches.items[i]->kernel, &modules[i], i == 0);
+    }
+}
+
+/* This may be a worker thread, where no context is current. */
+static void load(Compilation *compilation)
+{
+    Context *context = compilation->context;
+    void *popped;
+    cuda_check(context, cuda.push_context(compilation->binding->cuda_context), "use the GPU");
+    int mode = cuda_relax_capture();
+    tilec_status status = context_run(context, load_modules, compilation);
+    cuda_restore_capture(mode);
+    cuda.pop_context(&popped);
+    if (status != TILEC_OK)
+        fail_again(context);
+}
+
+/* The copy engine only needs to know a type to pad with its NaN, or to reduce into it. */
+static int map_dtype(DType dtype)
+{
+    static const int codes[DTYPE_COUNT] = {
+        [DTYPE_I16] = 1, [DTYPE_U16] = 1,     [DTYPE_U32] = 2, [DTYPE_I32] = 3,
+        [DTYPE_U64] = 4, [DTYPE_POINTER] = 4, [DTYPE_I64] = 5, [DTYPE_F16] = 6,
+        [DTYPE_F32] = 7, [DTYPE_F64] = 8,     [DTYPE_BF16] = 9};
+    return codes[dtype];
+}
+
+/* The driver counts axes from the innermost, whose stride it leaves out. */
+static CudaResult encode_map(const MapSlots *source, const uint64_t *slots, void *encoded)
+{
+    enum { NO_INTERLEAVE = 0, PROMOTE_128_BYTES = 2 };
+    static const unsigned steps[TENSOR_MAP_MAX_RANK] = {1, 1, 1, 1, 1};
+    const TensorMapFormat *format = &source->format;
+    uint64_t operands[COUNT_OF(source->operands)], extents[TENSOR_MAP_MAX_RANK],
+        strides[TENSOR_MAP_MAX_RANK + 1] = {0};
+    unsigned box[TENSOR_MAP_MAX_RANK];
+    for (int i = 0; i < 1 + (2 * format->rank); i++)
+        operands[i] = slots[source->operands[i]];
+    TensorMap map = tensor_map_of(*format, operands);
+    for (int axis = 0, from = format->rank - 1; from >= 0; axis++, from--) {
+        extents[axis] = map.extents[from];
+        strides[axis] = map.stride_bytes[from];
+        box[axis] = format->box[from];
+    }
+    int swizzle = format->swizzle_bytes == 128 ? 3 : format->swizzle_bytes / 32;
+    return cuda.encode_map(encoded, map_dtype(format->dtype), format->rank, map.base, extents, strides + 1,
+                           box, steps, NO_INTERLEAVE, swizzle, PROMOTE_128_BYTES, format->pads_with_nan);
+}
+
+static tilec_status launch(const Variant *variant, const Binding *binding, int index, uint64_t *slots,
+                           tilec_report **report)
+{
+    const LaunchSlots *source = &variant->host_code->launches[index];
+    const Module *module = &((const Module *)variant->code)[index];
+    int grid[3];
+    tilec_status status = launch_grid(variant, source, slots, grid, report);
+    if (status != TILEC_OK || grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
+        return status;
+
+    /* The driver reads as many bytes of a slot as the parameter has, and those come first. */
+    void *arguments[MAX_ARGUMENTS + MAX_TENSOR_MAPS];
+    alignas(TENSOR_MAP_BYTES) char maps[MAX_TENSOR_MAPS][TENSOR_MAP_BYTES];
+    for (int i = 0; i < source->argument_count; i++)
+        arguments[i] = &slots[source->arguments[i]];
+    for (int i = 0; i < source->map_count; i++) {
+        arguments[source->argument_count + i] = maps[i];
+        if ((status = cuda_report(report, encode_map(&source->maps[i], slots, maps[i]),
+                                  "make a tensor descriptor")))
+            return status;
+    }
+
+    CudaLaunchAttribute attributes[2];
+    CudaLaunchConfig config = {.shared_bytes = (unsigned)source->block.shared_bytes,
+                               .stream = binding->call.stream,
+                               .attributes = attributes};
+    for (int axis = 0; axis < 3; axis++) {
+        config.grid[axis] = (unsigned)grid[axis];
+        config.block[axis] = (unsigned)source->block.threads[axis];
+    }
+    if (binding->call.switches & TILEC_COOPERATIVE)
+        attributes[config.attribute_count++] = (CudaLaunchAttribute){.id = LAUNCH_COOPERATIVE, .value = 1};
+    if ((binding->call.switches & TILEC_DEPENDENT) && module->waits_for_predecessor)
+        attributes[config.attribute_count++] = (CudaLaunchAttribute){.id = LAUNCH_DEPENDENT, .value = 1};
+    return cuda_report(report, cuda.launch(&config, module->function, arguments, NULL), "launch the kernel");
+}
+
+static tilec_status run(const Variant *variant, const Binding *binding, tilec_report **report)
+{
+    const HostCode *code = variant->host_code;
+    void *stream = binding->call.stream;
+    uint64_t slots[MAX_SLOTS];
+    host_code_evaluate(variant, binding, 0, slots);
+    Scratch *scratch = NULL;
+    tilec_status status = TILEC_OK;
+    if (code->scratch_bytes != NO_SLOT) {
+        CudaResult result =
+            scratch_take(binding->words[KEY_DEVICE], stream, slots[code->scratch_bytes], &scratch);
+        if (result != CUDA_OK)
+            return cuda_report(report, result, "allocate scratch memory");
+        host_code_evaluate(variant, binding, scratch->memory, slots);
+        if (code->zeroed_bytes != NO_SLOT && slots[code->zeroed_bytes] > 0)
+            status = cuda_report(report, cuda.fill(scratch->memory, 0, slots[code->zeroed_bytes], stream),
+                                 "clear scratch memory");
+    }
+    for (int i = 0; status == TILEC_OK && i < code->launch_count; i++)
+        status = launch(variant, binding, i, slots, report);
+    if (scratch != NULL)
+        scratch_give_back(scratch);
+    return status;
+}
+
+const Backend cuda_backend = {.load = load, .run = run};
