@@ -49,11 +49,12 @@ def randint(seed, offset, n_rounds=N_ROUNDS_DEFAULT):
 
 
 def uint_to_uniform_float(x):
-    """A float32 in [0, 1). The scale is the float32 just below 2^(1 - width), so that rounding never reaches 1."""
+    """A float32 in [0, 1). The scale is a little below 2^(1 - width), so that rounding never reaches 1."""
     width = x.dtype.primitive_bitwidth
     assert x.dtype.is_int() and width >= 32, "uint_to_uniform_float takes integers of 32 or 64 bits"
     signed = x.to(core.int32 if width == 32 else core.int64, bitcast=True)
-    return (signed ^ (signed >> (width - 1))).to(core.float32) * ((1 - 2.0**-24) * 2.0 ** (1 - width))
+    scale = 2.0**-31 - 2.0**-55 if width == 32 else 2.0**-63 - 2.0**-86
+    return (signed ^ (signed >> (width - 1))).to(core.float32) * scale
 
 
 def rand(seed, offset, n_rounds=N_ROUNDS_DEFAULT):
