@@ -10,7 +10,10 @@
  * should run the result, so that it tests this step too. */
 Function *select_instructions(const Function *function, int architecture);
 
-/* A module with one kernel, named as the function is, from the result of `select_instructions`. Its shared
+/* The function's name, as far as PTX can spell it. */
+const char *ptx_kernel_name(const Function *function);
+
+/* A module with one kernel, from the result of `select_instructions`. Its shared
  * memory is dynamic: the launch asks for `function->block.shared_bytes`. */
 const char *print_ptx(const Function *function, int architecture);
 

@@ -104,7 +104,7 @@ typedef struct SyncAttributes {
     int count, bytes;
     bool only_arrives;
     bool for_each_warp; /* of an arrival at the middle level: no warp waits for the others, and each counts */
-    bool reduces;
+    bool gives_back, reduces;
     uint8_t atomic; /* AtomicKind */
 } SyncAttributes;
 

@@ -18,6 +18,8 @@
 #define THREAD_OPS(X) \
     /* i32, along the block's `.axis`. */ \
     X(THREAD_INDEX, "thread_index", 0, TRAIT_PURE, check_scalar_source, describe_axis) \
+    /* The u32 at which the chip puts `.access.space`. Instruction selection adds it to each address. */ \
+    X(SPACE_BASE,   "space_base",   0, TRAIT_PURE, check_scalar_source, describe_access) \
     /* Two or four values of one width to an integer of 16, 32 or 64 bits, the first lowest; and back. */ \
     X(PACK,         "pack",         VARIADIC, TRAIT_PURE, check_pack, NULL) \
     X(UNPACK,       "unpack",       1,        TRAIT_PURE, check_unpack, NULL) \
@@ -42,10 +44,12 @@
     X(WARP_BARRIER, "warp_barrier", 0,        WARP_EFFECT, NULL, NULL) \
     /* (i32 from 0 to 15): `.sync.count` threads meet, in whole warps. With `.sync.only_arrives` these go on. */ \
     X(NAMED_BARRIER, "named_barrier", 1,      WARP_EFFECT, NULL, describe_sync) \
-    /* Changes the warpgroup's registers for each thread to `.sync.count`. */ \
+    /* Changes the warpgroup's registers for each thread to `.sync.count`: fewer, with `.sync.gives_back`. */ \
     X(SET_REGISTERS, "set_registers", 0,      WARP_EFFECT, NULL, describe_sync) \
     /* Prints `.message` as one line, with the next operand for each `%_`, and a percent sign for `%%`. */ \
     X(PRINT_LINE,   "print_line",   VARIADIC, TRAIT_WRITES, NULL, describe_message) \
+    /* What instruction selection makes of that: `.message` is C's format, and every operand has 64 bits. */ \
+    X(PRINTF,       "printf",       VARIADIC, TRAIT_WRITES, NULL, describe_message) \
     /* cp.async (shared address, pointer, bool): `.access.bytes` (4, 8 or 16), or zeros if the bool fails. */ \
     X(COPY,         "copy",         3,        READS_AND_WRITES, NULL, describe_access) \
     /* ldmatrix (address) gives, and stmatrix (address, words...) takes, a word for each of 1, 2 or 4 matrices \
