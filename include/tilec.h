@@ -141,8 +141,9 @@ typedef struct tilec_value {
             void *data;
             uint64_t size; /* bytes from `data` to the end of the last element, or TILEC_SIZE_UNKNOWN */
             uint64_t size_before; /* bytes below `data`, which only negative strides reach */
-            const int64_t *shape,
-                *strides; /* in elements. Only TensorIR reads them; NULL strides are dense */
+            /* Optional, and in elements; NULL strides are dense. TensorIR and `grid_text` read the shape, and
+             * TILEC_TUNE_ZERO needs both to spare what lies between the elements of a view. */
+            const int64_t *shape, *strides;
             int32_t rank;
         } tensor;
         struct {

@@ -222,6 +222,13 @@ tilec_status compilation_finish(Compilation *compilation, const Variant **varian
     return status == TILEC_OK && *variant == NULL ? report_no_memory(report) : status;
 }
 
+void compilation_abandon(Compilation *compilation)
+{
+    variant_destroy(compilation->variant);
+    context_destroy(compilation->context);
+    *compilation = (Compilation){0};
+}
+
 __attribute__((cold)) static tilec_status compile(const Binding *binding, const Variant **variant,
                                                   tilec_report **report)
 {
@@ -307,7 +314,7 @@ tilec_status emit_text(Binding *binding, tilec_format format, char **text, tilec
     compilation_start(&emission.compilation, binding, true, report);
     run_step(&emission.compilation, emit);
     tilec_status status = report_outcome(&emission.compilation, report);
-    context_destroy(emission.compilation.context);
+    compilation_abandon(&emission.compilation);
     *text = emission.text;
     return status;
 }

@@ -28,6 +28,9 @@ void compilation_build(Compilation *compilation);
 /* Reports, frees the compilation, and gives the variant to the kernel. */
 tilec_status compilation_finish(Compilation *compilation, const Variant **variant, tilec_report **report);
 
+/* Frees a compilation at any step, or does nothing if it is finished. */
+void compilation_abandon(Compilation *compilation);
+
 /* The binding's variant, compiled on this thread if need be, and whose guard the binding passes. */
 tilec_status find_variant(Binding *binding, const Variant **variant, tilec_report **report);
 

@@ -134,8 +134,10 @@ tilec_status cuda_enter(int device, CudaScope *scope, tilec_report **report)
     }
     result = result ? result : cuda.context_identity(scope->context, &scope->identity);
     scope->identity++;
-    if (result != CUDA_OK)
+    if (result != CUDA_OK) {
         cuda_leave(scope);
+        *scope = (CudaScope){0};
+    }
     return cuda_report(report, result, "use the GPU (a child of `fork` cannot, if its parent did)");
 }
 

@@ -37,6 +37,7 @@ static void append(tilec_report **link, tilec_report entry)
     }
     char *next = (char *)(copy + 1);
     *copy = entry;
+    copy->next = NULL;
     copy->text = place_string(&next, entry.text);
     copy->cause = place_string(&next, entry.cause);
     copy->path = entry.path ? place_string(&next, entry.path) : NULL;
@@ -79,6 +80,14 @@ tilec_status report_no_memory(tilec_report **report)
 {
     append(report, no_memory);
     return TILEC_ERROR_MEMORY;
+}
+
+void report_move(tilec_report **report, tilec_report **from)
+{
+    for (const tilec_report *entry = *from; entry != NULL; entry = entry->next)
+        append(report, *entry);
+    tilec_report_free(*from);
+    *from = NULL;
 }
 
 void report_output(tilec_report **report, const char *line)

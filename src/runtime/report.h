@@ -18,6 +18,9 @@ tilec_status report_printf(tilec_report **report, tilec_status status, const cha
 
 tilec_status report_no_memory(tilec_report **report);
 
+/* Appends another list, which is left empty. */
+void report_move(tilec_report **report, tilec_report **from);
+
 /* A line of `tl.static_print`. */
 void report_output(tilec_report **report, const char *line);
 
