@@ -70,6 +70,14 @@ typedef struct Allocation {
     bool synchronised_by_hand; /* no barrier is placed between two accesses to this buffer */
 } Allocation;
 
+/* How the scheme of a `declare` follows from that of its sources: see front/gluon/resolve.h. */
+typedef struct Declaration {
+    int origin; /* tells apart tiles that are equal, but whose layouts are inferred apart */
+    uint8_t relation, axis;
+    bool pins; /* the back end must hold the tile in this layout here */
+    uint8_t order[MAX_RANK];
+} Declaration;
+
 enum { MAX_PARTITIONS = 8 };
 
 /* An entry for each block. The first has the warps that reach the op, whatever its entry says. */
@@ -150,6 +158,7 @@ typedef union Attributes {
     };
     Assembly assembly;
     Allocation allocation;
+    Declaration declaration;
     uint32_t position;
     Partitions partitions;
     AccessAttributes access;

@@ -15,6 +15,8 @@
 #define LAYOUT_OPS(X) \
     /* The same tile in the result's layout. Either side may have none: that pins a layout, or lets one go. */ \
     X(CONVERT,        "convert",        1, TRAIT_PURE, check_convert, NULL) \
+    /* (tile, sources...): the same tile under the result's scheme. Gluon's front end makes and removes it. */ \
+    X(DECLARE,        "declare",        VARIADIC, TRAIT_PURE, NULL, NULL) \
     /* A new buffer, as `.allocation` says, that holds anything. */ \
     X(ALLOCATE,       "allocate",       0, TRAIT_PINNED, check_allocate, describe_allocation) \
     /* (buffer, i32): one of the buffers that axis 0 counts. */ \

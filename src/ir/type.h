@@ -85,6 +85,7 @@ typedef struct Type {
     int shape[MAX_RANK];         /* a tile's extents are powers of two */
     const struct Type *pointee;  /* the scalar that a pointer points at */
     const struct Layout *layout; /* interned too; NULL until the GPU's middle level */
+    const struct Scheme *scheme; /* the layout as a Gluon program names it; NULL outside the front end */
 } Type;
 
 /* The context's own copy of any type. The functions below are shorthands for this. */
