@@ -11,8 +11,10 @@ also assembled.
 """
 
 import os
+import shutil
 
 import pytest
+from gpu_support import assemble, launch_numpy_on_gpu
 
 import tilec
 
@@ -42,8 +44,22 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def backend(request, monkeypatch):
     """The name of the back end that kernels run on during this test."""
-    monkeypatch.setenv("TILEC_BACKEND", request.param)
+    if request.param == "cuda":
+        monkeypatch.delenv("TILEC_BACKEND", raising=False)
+        launch_numpy_on_gpu(monkeypatch)
+    else:
+        monkeypatch.setenv("TILEC_BACKEND", request.param)
+    compiled = []
+    if request.param == "sim" and shutil.which("ptxas"):
+        monkeypatch.setattr(
+            tilec.knobs.runtime,
+            "jit_post_compile_hook",
+            lambda compile, **_: compiled.append(compile["kernel"]),
+        )
     yield request.param
+    for kernel in compiled:
+        if "ptx" in kernel.asm:
+            assemble(kernel.asm["ptx"])
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ static void copy_values(Machine *machine, Value *const *to, Value *const *from, 
                count_of(machine, to[i]) * sizeof(uint64_t));
 }
 
-void run_if(Machine *machine, const Step *step)
+void interpret_if(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     int taken = *operand_of(machine, step, 0) != 0 ? 0 : 1;
@@ -76,7 +76,7 @@ void run_if(Machine *machine, const Step *step)
 }
 
 /* Between iterations, a loop keeps its carried values in its results. */
-void run_for(Machine *machine, const Step *step)
+void interpret_for(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     const Block *body = op->blocks[0];
@@ -91,7 +91,7 @@ void run_for(Machine *machine, const Step *step)
     }
 }
 
-void run_repeat(Machine *machine, const Step *step)
+void interpret_repeat(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     const Block *body = op->blocks[0];
@@ -106,7 +106,7 @@ void run_repeat(Machine *machine, const Step *step)
     }
 }
 
-void run_nothing(Machine *machine, const Step *step)
+void interpret_nothing(Machine *machine, const Step *step)
 {
     (void)machine;
     (void)step;
@@ -125,7 +125,7 @@ void print_coordinates(Text *text, const Type *type, size_t element, bool aligne
     }
 }
 
-void run_assert(Machine *machine, const Step *step)
+void interpret_assert(Machine *machine, const Step *step)
 {
     const Value *claim = step->op->operands[0];
     for (size_t i = 0; i < count_of(machine, claim); i++) {
@@ -161,7 +161,7 @@ static void print_element(Text *line, DType dtype, uint64_t bits, bool hexadecim
 }
 
 /* The lines are those that Triton prints. */
-void run_print(Machine *machine, const Step *step)
+void interpret_print(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     const InterpLaunch *launch = machine->launch;

@@ -75,14 +75,15 @@ void leave_block(Machine *machine, const Block *block);
 void print_coordinates(Text *text, const Type *type, size_t element, bool aligned);
 
 /* control.c */
-Action run_if, run_for, run_repeat, run_nothing, run_assert, run_print;
+Action interpret_if, interpret_for, interpret_repeat, interpret_nothing, interpret_assert, interpret_print;
 
 /* tiles.c */
-Action run_elementwise, run_constant, run_program_id, run_program_count, run_arange, run_broadcast,
-    run_reshape, run_permute, run_join, run_split, run_gather, run_histogram, run_reduce, run_scan, run_map,
-    run_dot;
+Action interpret_elementwise, interpret_constant, interpret_program_id, interpret_program_count,
+    interpret_arange, interpret_broadcast, interpret_reshape, interpret_permute, interpret_join,
+    interpret_split, interpret_gather, interpret_histogram, interpret_reduce, interpret_scan, interpret_map,
+    interpret_dot;
 
 /* memory.c */
-Action run_access, run_block_access, run_scratch;
+Action interpret_access, interpret_block_access, interpret_scratch;
 
 #endif

@@ -34,7 +34,7 @@ static void access_lanes(const Op *op, Lanes lanes)
     }
 }
 
-void run_access(Machine *machine, const Step *step)
+void interpret_access(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     access_lanes(op, (Lanes){
@@ -72,7 +72,7 @@ static void locate_block(const Machine *machine, const Op *op, const Type *type,
     }
 }
 
-void run_block_access(Machine *machine, const Step *step)
+void interpret_block_access(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     bool is_load = op->opcode == OP_BLOCK_LOAD;
@@ -96,7 +96,7 @@ void run_block_access(Machine *machine, const Step *step)
     return_tile(machine, addresses, 2 * count);
 }
 
-void run_scratch(Machine *machine, const Step *step)
+void interpret_scratch(Machine *machine, const Step *step)
 {
     enum { ALIGNMENT = 64 };
     char *memory = map_get_pointer(&machine->scratch, step);

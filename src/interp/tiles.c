@@ -9,7 +9,7 @@ static size_t result_count(const Machine *machine, const Step *step)
     return count_of(machine, step->op->results[0]);
 }
 
-void run_elementwise(Machine *machine, const Step *step)
+void interpret_elementwise(Machine *machine, const Step *step)
 {
     const uint64_t *operands[3] = {0};
     for (int i = 0; i < step->op->operand_count; i++)
@@ -17,22 +17,22 @@ void run_elementwise(Machine *machine, const Step *step)
     evaluate_many(step->operation, result_count(machine, step), operands, result_of(machine, step, 0));
 }
 
-void run_constant(Machine *machine, const Step *step)
+void interpret_constant(Machine *machine, const Step *step)
 {
     *result_of(machine, step, 0) = step->op->attributes.bits;
 }
 
-void run_program_id(Machine *machine, const Step *step)
+void interpret_program_id(Machine *machine, const Step *step)
 {
     *result_of(machine, step, 0) = (uint64_t)machine->program_id[step->op->attributes.axis];
 }
 
-void run_program_count(Machine *machine, const Step *step)
+void interpret_program_count(Machine *machine, const Step *step)
 {
     *result_of(machine, step, 0) = (uint64_t)machine->launch->grid[step->op->attributes.axis];
 }
 
-void run_arange(Machine *machine, const Step *step)
+void interpret_arange(Machine *machine, const Step *step)
 {
     uint64_t *result = result_of(machine, step, 0);
     for (size_t i = 0, count = result_count(machine, step); i < count; i++)
@@ -65,7 +65,7 @@ static size_t stride_of(const Type *type, int axis)
     return stride;
 }
 
-void run_broadcast(Machine *machine, const Step *step)
+void interpret_broadcast(Machine *machine, const Step *step)
 {
     const Type *from = step->op->operands[0]->type, *to = step->op->results[0]->type;
     size_t strides[MAX_RANK] = {0};
@@ -74,7 +74,7 @@ void run_broadcast(Machine *machine, const Step *step)
     copy_strided(result_of(machine, step, 0), operand_of(machine, step, 0), to->rank, to->shape, strides);
 }
 
-void run_permute(Machine *machine, const Step *step)
+void interpret_permute(Machine *machine, const Step *step)
 {
     const Type *from = step->op->operands[0]->type, *to = step->op->results[0]->type;
     size_t strides[MAX_RANK] = {0};
@@ -83,19 +83,19 @@ void run_permute(Machine *machine, const Step *step)
     copy_strided(result_of(machine, step, 0), operand_of(machine, step, 0), to->rank, to->shape, strides);
 }
 
-void run_reshape(Machine *machine, const Step *step)
+void interpret_reshape(Machine *machine, const Step *step)
 {
     memcpy(result_of(machine, step, 0), operand_of(machine, step, 0),
            result_count(machine, step) * sizeof(uint64_t));
 }
 
-void run_join(Machine *machine, const Step *step)
+void interpret_join(Machine *machine, const Step *step)
 {
     for (size_t i = 0; i < result_count(machine, step); i++)
         result_of(machine, step, 0)[i] = operand_of(machine, step, i % 2 == 1)[i / 2];
 }
 
-void run_split(Machine *machine, const Step *step)
+void interpret_split(Machine *machine, const Step *step)
 {
     for (size_t i = 0; i < 2 * result_count(machine, step); i++)
         result_of(machine, step, i % 2 == 1)[i / 2] = operand_of(machine, step, 0)[i];
@@ -113,7 +113,7 @@ static AxisView view_along(const Type *type, int axis)
     return view;
 }
 
-void run_gather(Machine *machine, const Step *step)
+void interpret_gather(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     AxisView from = view_along(op->operands[0]->type, op->attributes.axis);
@@ -126,7 +126,7 @@ void run_gather(Machine *machine, const Step *step)
     }
 }
 
-void run_histogram(Machine *machine, const Step *step)
+void interpret_histogram(Machine *machine, const Step *step)
 {
     const Value *values = step->op->operands[0];
     uint64_t *bins = result_of(machine, step, 0);
@@ -188,7 +188,7 @@ static void unstack_results(Machine *machine, const Step *step, uint64_t *stack)
     return_tile(machine, stack, stack_size(machine, step->op));
 }
 
-void run_map(Machine *machine, const Step *step)
+void interpret_map(Machine *machine, const Step *step)
 {
     uint64_t *stack = stack_operands(machine, step);
     apply_block(machine, step, result_count(machine, step), stack, stack);
@@ -196,7 +196,7 @@ void run_map(Machine *machine, const Step *step)
 }
 
 /* Combines neighbours, then neighbouring pairs and so on, which keeps both their order and a small error. */
-void run_reduce(Machine *machine, const Step *step)
+void interpret_reduce(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     AxisView view = view_along(op->operands[0]->type, op->attributes.axis);
@@ -214,7 +214,7 @@ void run_reduce(Machine *machine, const Step *step)
     unstack_results(machine, step, stack);
 }
 
-void run_scan(Machine *machine, const Step *step)
+void interpret_scan(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     AxisView view = view_along(op->operands[0]->type, op->attributes.axis);
@@ -266,7 +266,7 @@ static void add_scaled_integers(size_t count, uint64_t *restrict sums, uint64_t 
 }
 
 /* Works in f64 or i64, whatever precision is asked for, and rounds once at the end. */
-void run_dot(Machine *machine, const Step *step)
+void interpret_dot(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
     const Type *type = op->results[0]->type;

@@ -1,0 +1,107 @@
+"""A kernel with a declared signature: what `triton.compile` takes in place of arguments."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import Any
+
+from ..language._types import parse_type
+from ..runtime._tensors import MockTensor
+from ..runtime.jit import JITFunction, mangle_type
+
+Path = tuple[int, ...]  # a parameter's number, then an index for each level of tuple
+
+
+class ASTSource:
+    """`signature` gives each parameter's type by name, as "*fp32", "i64" or "constexpr"; `constexprs` gives the
+    constants, by name or path; `attrs` may say by path that a value is a multiple of 16."""
+
+    def __init__(
+        self,
+        fn: JITFunction[Any],
+        signature: dict[str, Any],
+        constexprs: dict[Any, Any] | None = None,
+        attrs: dict[Path, Any] | None = None,
+    ) -> None:
+        self.fn, self.name, self.signature, self.attrs = fn, fn.__name__, dict(signature), attrs or {}
+        self.constants: dict[Path, Any] = {}
+        self.extras: dict[str, Any] = {}  # what `**meta` collects
+        for key, value in (constexprs or {}).items():
+            if not isinstance(key, str) or key in fn.arg_names:
+                self.constants[(fn.arg_names.index(key),) if isinstance(key, str) else key] = value
+
+    @classmethod
+    def of_call(cls, fn: JITFunction[Any], arguments: dict[str, Any]) -> ASTSource:
+        """The signature that a launch gave to `fn`. It keeps no tensor alive."""
+        constants = {param.name: arguments[param.name] for param in fn.params if param.is_constexpr}
+        signature = {
+            name: "constexpr" if name in constants else mangle_type(arguments[name]) for name in fn.arg_names
+        }
+        source = cls(fn, signature, constants)
+        source.extras = {name: value for name, value in arguments.items() if name not in signature}
+        source.launched = fn
+        return source
+
+    def hash(self) -> str:
+        import hashlib
+
+        constants = sorted(
+            (path, getattr(value, "cache_key", value)) for path, value in self.constants.items()
+        )
+        return hashlib.sha256(
+            f"{self.fn.cache_key} {self.signature} {constants} {self.attrs}".encode()
+        ).hexdigest()
+
+    @cached_property
+    def launched(self) -> JITFunction[Any]:
+        """A copy of `fn` whose parameters are declared as the signature says."""
+        function = copy.copy(self.fn)
+        function.params = [copy.copy(param) for param in self.fn.params]
+        for param in function.params:
+            declared = self.signature.get(param.name, "constexpr")
+            param.is_constexpr = (param.num,) in self.constants or declared == "constexpr"
+            param.annotation = declared if isinstance(declared, str) and not param.is_constexpr else ""
+        return function
+
+    @cached_property
+    def _fixed(self) -> list[tuple[int, Any]]:
+        return sorted((path[0], value) for path, value in self.constants.items() if len(path) == 1)
+
+    def complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A launch's arguments with the constants in their places, whether or not it gave values for them."""
+        values, count = list(args), len(self.fn.arg_names)
+        is_without_constants = len(values) == count - len(self._fixed)
+        for index, value in self._fixed:
+            if index <= len(values):
+                values[index : index + (not is_without_constants)] = [value]
+        return tuple(values)
+
+    def examples(self, device: str) -> list[Any]:
+        """Arguments of the declared types, which look as the real ones are likely to."""
+        return [
+            self._example(self.signature.get(param.name, "constexpr"), (param.num,), param.default, device)
+            for param in self.fn.params
+        ]
+
+    def _example(self, declared: Any, path: Path, default: Any, device: str) -> Any:
+        if path in self.constants or declared == "constexpr":
+            return self.constants.get(path, default)
+        if isinstance(declared, tuple):
+            return tuple(
+                self._example(item, (*path, index), None, device) for index, item in enumerate(declared)
+            )
+        if declared.startswith("tensordesc<"):
+            from ..tools.tensor_descriptor import TensorDescriptor
+
+            element, _, extents = declared.removeprefix("tensordesc<").partition("[")
+            block_shape = [int(extent) for extent in extents.partition("]")[0].split(",")]
+            base = MockTensor(parse_type(element), [16 * extent for extent in block_shape], device)
+            return TensorDescriptor.from_tensor(base, block_shape)
+        if declared.startswith("*"):
+            return MockTensor(parse_type(declared.lstrip("*k")), device=device)
+        if parse_type(declared).is_floating():
+            return 0.5
+        if parse_type(declared).is_bool():
+            return True
+        return 48 if self.attrs.get(path) else 7

@@ -1,0 +1,184 @@
+"""The object that a launch returns, and `triton.compile`, which makes one from a signature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import _core
+from ..backends.compiler import BaseBackend, GPUTarget
+from ..runtime import driver
+from ..runtime._hooks import LaunchMetadata, launch_enter_hook, launch_exit_hook
+from ._signature import ASTSource as ASTSource
+
+if TYPE_CHECKING:
+    from ..runtime.jit import JITFunction
+
+# The switches of a tilec_call: each one's bit, its option, and that option's value when the bit is set.
+_SWITCHES = (
+    (1, "debug", True),
+    (2, "enable_fp_fusion", False),
+    (4, "reorder_sums", True),
+    (8, "launch_cooperative_grid", True),
+    (16, "launch_pdl", True),
+)
+
+
+class Variant(NamedTuple):
+    """A tilec_variant, the kernel that owns it, and the rest of the call that it was compiled for."""
+
+    kernel: _core.Kernel
+    address: int
+    target: str
+    num_warps: int
+    num_stages: int
+    num_ctas: int
+    registers: int
+    spilled_bytes: int
+    shared_bytes: int
+    max_registers: int
+    switches: int
+
+
+class KernelMetadata(NamedTuple):
+    name: str
+    target: GPUTarget
+    num_warps: int
+    num_stages: int
+    num_ctas: int
+    shared: int
+    maxnreg: int | None
+    debug: bool
+    enable_fp_fusion: bool
+    reorder_sums: bool
+    launch_cooperative_grid: bool
+    launch_pdl: bool
+
+
+class Stages(Mapping[str, str]):
+    """A variant's text at each stage, made on demand: "source" and "ir", then "c", or "thread_ir" and "ptx"."""
+
+    FORMATS = {"source": 0, "ir": 1, "thread_ir": 2, "c": 3, "ptx": 4}  # tilec_format
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant = variant
+        is_for_gpu = variant.target == "sim" or variant.target.startswith("sm_")
+        self.names = [
+            "source",
+            "ir",
+            *(["thread_ir", "ptx"] if is_for_gpu else ["c"] * (variant.target != "interp")),
+        ]
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self.names:
+            raise KeyError(
+                f"tilec has no stage {name!r} for {self.variant.target}, only {', '.join(self.names)}"
+            )
+        return self.variant.kernel.emit_variant(self.FORMATS[name], self.variant.address)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+class CompiledKernel:
+    """A kernel with its constants and options fixed. `compiled[grid](*args)` launches it again.
+
+    Such a launch picks its variant from its own arguments, so it is right for any alignment or overlap.
+    """
+
+    function = module = None  # Triton's handles of the loaded code
+
+    def __init__(self, variant: Variant, arguments: dict[str, Any], writes: list[str]) -> None:
+        self.src = ASTSource.of_call(variant.kernel.function, arguments)
+        self.name = self.src.name
+        self.writes = tuple(writes)  # the parameters that the kernel may write through
+        self.options: dict[str, Any] = {
+            "num_warps": variant.num_warps,
+            "num_stages": variant.num_stages,
+            "num_ctas": variant.num_ctas,
+            "maxnreg": variant.max_registers or None,
+        }
+        self.options |= {name: bool(variant.switches & bit) == when_set for bit, name, when_set in _SWITCHES}
+        self.asm = Stages(variant)
+        self.n_regs, self.n_spills = variant.registers, variant.spilled_bytes // 4
+        is_cuda = variant.target.startswith("sm_")
+        capability = int(variant.target[3:].rstrip("af")) if is_cuda else 0
+        target = GPUTarget("cuda", capability, 32) if is_cuda else GPUTarget("cpu", variant.target, 0)
+        self.metadata = KernelMetadata(self.name, target, shared=variant.shared_bytes, **self.options)
+        self.packed_metadata = (variant.num_warps, variant.num_ctas, variant.shared_bytes)
+
+    @cached_property
+    def hash(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(f"tilec {_core.VERSION} {self.src.hash()} {self.metadata}".encode()).hexdigest()
+
+    def _init_handles(self) -> None:
+        """Triton loads the code here. tilec does so at the first launch."""
+        vars(self).pop("run", None)  # PyTorch sets it to None before pickling
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        return partial(self._launch, grid)
+
+    def run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
+        """Launches as Triton's launcher is called: five values that tilec has no use for precede the arguments."""
+        self._launch((x, y, z), *rest[5:], stream=stream)
+
+    @cached_property
+    def _keywords(self) -> dict[str, Any]:
+        names = self.src.launched.arg_names
+        return {name: value for name, value in self.options.items() if name not in names} | self.src.extras
+
+    def _launch(self, grid: Any, *args: Any, stream: int | None = None) -> None:
+        function = self.src.launched
+        args = self.src.complete(args)
+        if launch_enter_hook or launch_exit_hook:
+            self._launch_with_hooks(grid, args, self._keywords | {"_stream": stream})
+        else:
+            function._kernel.bind(grid)(*args, _stream=stream, **self._keywords)
+
+    def launch_metadata(self, grid: Any, stream: int | None, *args: Any) -> LaunchMetadata:
+        """What the launch hooks are told."""
+        function: JITFunction[Any] = self.src.fn
+        describe = function.launch_metadata or (lambda *_: {})
+        data = {"name": self.name, "function": self.function, "stream": stream}
+        return LaunchMetadata(
+            data, lambda: describe(grid, self.metadata, dict(zip(function.arg_names, args)))
+        )
+
+    def _launch_with_hooks(self, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CompiledKernel:
+        function = self.src.launched
+        named = function._defaults() | dict(zip(function.arg_names, args), **kwargs)
+        grid = grid(named) if callable(grid) else grid
+        stream = kwargs.get("_stream") or driver.get_active().get_current_stream()
+        metadata = self.launch_metadata(grid, stream, *(named[name] for name in function.arg_names))
+        launch_enter_hook(metadata)
+        function._kernel.bind(grid)(*args, **kwargs)
+        launch_exit_hook(metadata)
+        return self
+
+
+def make_backend(target: GPUTarget) -> BaseBackend:
+    return BaseBackend(target)
+
+
+def compile(
+    src: ASTSource, target: GPUTarget | None = None, options: dict[str, Any] | None = None
+) -> CompiledKernel:
+    """Compiles a kernel for the types that `src` gives. A GPU target needs a GPU."""
+    if not isinstance(src, ASTSource):
+        raise TypeError("tilec compiles an ASTSource; it cannot read files of Triton's own IR")
+    target = target or driver.get_active().get_current_target()
+    function = src.launched
+    known = vars(make_backend(target).parse_options(options or {}))
+    keywords = {name: value for name, value in known.items() if name not in function.arg_names}
+    compiled: CompiledKernel = function._kernel.compile(*src.examples(target.backend), **keywords)
+    compiled.src = src
+    return compiled

@@ -1,0 +1,5 @@
+"""Functions beyond the core of the language."""
+
+from . import cuda, libdevice
+
+__all__ = ["cuda", "libdevice"]

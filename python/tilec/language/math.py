@@ -1,0 +1,5 @@
+"""Element-wise math. All of it is also in `tl` itself."""
+
+from ._names import offer_builtins
+
+__getattr__, __dir__ = offer_builtins(globals(), "triton.language.math")

@@ -1,0 +1,1 @@
+"""Helpers for the host side of a kernel."""
