@@ -279,6 +279,14 @@ Op *build_if(Builder *builder, Value *condition, Block *if_true, Block *if_false
     return build_structure(builder, (OpParts){OP_IF, 1, 0, 2, &condition, .blocks = blocks}, 0);
 }
 
+void build_only_if(Builder *builder, Value *condition, Block *block)
+{
+    build_yield(builder, 0, NULL);
+    Block *nothing = build_block(builder, BLOCK_BRANCH);
+    build_yield(builder, 0, NULL);
+    build_if(builder, condition, block, nothing);
+}
+
 Op *build_for(Builder *builder, Value *count, Value *const *initial, Block *body, Attributes attributes)
 {
     int operand_count = body->arguments.count;

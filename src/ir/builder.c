@@ -130,12 +130,23 @@ static bool has_result_types(const Op *op, const OpParts *parts)
     return same;
 }
 
+/* A worker's warps hold none of the tiles from outside it. */
+static bool can_share(const Builder *builder, const Op *op)
+{
+    int depth = depth_of(builder, op->parent);
+    const Type *type = op->results[0]->type;
+    for (int inner = depth + 1; type->kind == TYPE_TILE && type->rank > 0 && inner < builder->cursors.count;
+         inner++)
+        if (builder->cursors.items[inner].block->kind == BLOCK_WORKER)
+            return false;
+    return depth >= 0;
+}
+
 Op *build_op(Builder *builder, OpParts parts)
 {
     Cursor cursor = builder->cursors.items[builder->cursors.count - 1];
     Op **slot = is_shareable(&parts) ? shared_slot(builder, &parts) : NULL;
-    if (slot != NULL && *slot != NULL && depth_of(builder, (*slot)->parent) >= 0 &&
-        has_result_types(*slot, &parts))
+    if (slot != NULL && *slot != NULL && can_share(builder, *slot) && has_result_types(*slot, &parts))
         return *slot;
     if (parts.opcode == OP_CONSTANT)
         cursor = (Cursor){builder->function->body, builder->function->body->first};

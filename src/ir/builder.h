@@ -121,6 +121,9 @@ Op *build_if(Builder *builder, Value *condition, Block *if_true, Block *if_false
 Op *build_for(Builder *builder, Value *count, Value *const *initial, Block *body, Attributes attributes);
 Op *build_repeat(Builder *builder, Value *const *initial, Block *body);
 
+/* Ends the current block, which yields nothing, and runs it only where the condition holds. */
+void build_only_if(Builder *builder, Value *condition, Block *block);
+
 /* The length of Python's `range(start, stop, step)`, for scalars of one dtype of 32 or 64 bits and a step of
  * either sign; 0 for a step of 0. The loop's variable is then `start + index * step`. */
 Value *build_trip_count(Builder *builder, Value *start, Value *stop, Value *step);

@@ -44,10 +44,10 @@ typedef struct Op {
     struct Op *previous, *next;
 } Op;
 
-typedef enum BlockKind { BLOCK_ONCE, BLOCK_BRANCH, BLOCK_LOOP, BLOCK_COMBINER } BlockKind;
+typedef enum BlockKind { BLOCK_ONCE, BLOCK_BRANCH, BLOCK_LOOP, BLOCK_COMBINER, BLOCK_WORKER } BlockKind;
 
 typedef struct Block {
-    BlockKind kind; /* COMBINER is the block of a reduction, scan or map */
+    BlockKind kind; /* COMBINER: of a reduction, scan or map. WORKER: of `specialize`, but for its first */
     ValueList arguments;
     Op *first, *last;
     Op *parent; /* NULL for a function's body */

@@ -29,7 +29,8 @@ TypeRule check_convert, check_allocate, check_view, check_buffer_access, check_b
 Describer describe_allocation, describe_position, describe_partitions;
 
 /* Those of thread_ops.h. */
-TypeRule check_pack, check_unpack, check_thread_access, check_shuffle, check_passes_through;
+TypeRule check_pack, check_unpack, check_thread_access, check_shuffle, check_passes_through,
+    check_tensor_core_dot;
 Describer describe_paired, describe_access, describe_shuffle, describe_sync, describe_product,
     describe_tensor_map;
 

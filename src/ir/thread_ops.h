@@ -66,8 +66,13 @@
     X(WGMMA_FENCE,  "wgmma_fence",  VARIADIC, WARP_EFFECT, check_passes_through, NULL)
 
 /* These serve the middle level too. There a shared address is a buffer, and an op with a predicate happens once
- * for all the warps that reach it. */
+ * for all the warps that reach it. async.h builds them. */
 #define ASYNC_OPS(X) \
+    /* Only at the middle level, with every layout given. (a, b, c) gives a @ b + c by mma.sync, c being f32 \
+     * or i32. (a, b, c, whether to add c) starts the same by wgmma, as one group on the queue of products: b is \
+     * a buffer, and a may be. Until it has passed through `wait`, the result may only be another one's c. */ \
+    X(WARP_DOT,     "warp_dot",     3,        WARP_WIDE, check_tensor_core_dot, NULL) \
+    X(WARPGROUP_DOT, "warpgroup_dot", 4,      TRAIT_READS | TRAIT_WRITES | WARP_WIDE, check_tensor_core_dot, NULL) \
     /* Closes a group of the work on `.sync.queue`. */ \
     X(COMMIT,       "commit",       0,        READS_AND_WRITES, NULL, describe_sync) \
     /* Waits until at most `.sync.count` groups are unfinished, and gives its operands. A bulk store has \

@@ -51,6 +51,17 @@ void check_passes_through(Context *context, const Op *op)
         REQUIRE(op->results[i]->type->dtype == op->operands[i]->type->dtype);
 }
 
+void check_tensor_core_dot(Context *context, const Op *op)
+{
+    const Type *a = op->operands[0]->type, *b = op->operands[1]->type, *c = op->operands[2]->type;
+    int rows = c->rank - 2, columns = c->rank - 1;
+    REQUIRE(a->layout != NULL && b->layout != NULL && c->layout != NULL && op->results[0]->type == c);
+    REQUIRE(a->rank == c->rank && b->rank == c->rank && a->shape[columns] == b->shape[rows]);
+    REQUIRE(a->shape[rows] == c->shape[rows] && b->shape[columns] == c->shape[columns]);
+    REQUIRE(c->dtype == (dtype_is_float(a->dtype) ? DTYPE_F32 : DTYPE_I32));
+    REQUIRE((b->kind == TYPE_BUFFER) == (op->opcode == OP_WARPGROUP_DOT));
+}
+
 void describe_paired(Text *text, const Op *op)
 {
     PairedAttributes paired = op->attributes.paired;
