@@ -12,6 +12,7 @@ also assembled.
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from gpu_support import assemble, launch_numpy_on_gpu
@@ -66,3 +67,9 @@ def backend(request, monkeypatch):
 def device(backend):
     """The PyTorch device that goes with `backend`."""
     return "cuda" if backend == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Gives the path of a program in the build folder: `$BUILD`, or else `build`."""
+    return lambda name: Path(__file__).parent.parent / os.environ.get("BUILD", "build") / name

@@ -1,0 +1,29 @@
+/* The command line, parsed. */
+#ifndef TILEC_CLI_OPTIONS_H
+#define TILEC_CLI_OPTIONS_H
+
+#include "cli.h"
+
+typedef enum Command { COMMAND_RUN = 1, COMMAND_EMIT = 2, COMMAND_CACHE = 4 } Command;
+
+typedef struct Words {
+    const char **items;
+    size_t count;
+} Words;
+
+/* What was not given is NULL; a switch that was is not. */
+typedef struct Options {
+    Command command;
+    Words operands, saves;
+    const char *kernel, *grid, *device, *target, *format, *output;
+    const char *num_warps, *num_stages, *num_ctas;
+    const char *debug, *clear;
+} Options;
+
+/* Answers --help and --version itself, and does not return then. */
+Options parse_options(int count, char **words);
+
+/* 0 if the text is NULL. */
+int parse_count(const char *option, const char *text);
+
+#endif
