@@ -34,7 +34,11 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
-add_library(tilec_core STATIC ${core_sources})
+file(GLOB prelude_files CONFIGURE_DEPENDS prelude/*.py)
+add_custom_command(OUTPUT prelude.c DEPENDS ${prelude_files} cmake/embed_prelude.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/prelude -DOUTPUT=prelude.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake)
+add_library(tilec_core STATIC ${core_sources} prelude.c)
 target_include_directories(tilec_core PUBLIC include PRIVATE src)
 target_link_libraries(tilec_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 

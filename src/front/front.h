@@ -14,6 +14,7 @@ typedef struct FrontOptions {
     int warp_count;            /* num_warps */
     bool is_gluon;             /* the kernel was decorated with gluon.jit */
     bool debug;                /* `assert` and tl.device_assert take effect */
+    bool keeps_products_apart; /* enable_fp_fusion=False: no product and sum become one multiply-add */
     const char *dot_precision; /* for float32 dots that name none; NULL means "tf32" */
 
     /* Receives each line of tl.static_print. May be NULL. */

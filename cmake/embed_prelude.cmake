@@ -1,0 +1,13 @@
+# Writes the files of prelude/ as C arrays: cmake -DFOLDER=prelude -DOUTPUT=prelude.c -P embed_prelude.cmake
+file(GLOB files "${FOLDER}/*.py")
+set(arrays "")
+set(rows "")
+foreach(file IN LISTS files)
+  get_filename_component(name "${file}" NAME_WE)
+  file(READ "${file}" digits HEX)
+  string(REGEX REPLACE "(................................)" "\\1\n" digits "${digits}")
+  string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${digits}")
+  string(APPEND arrays "static const unsigned char text_of_${name}[] = {\n${bytes}0};\n")
+  string(APPEND rows "    {\"${name}\", text_of_${name}},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"front/prelude.h\"\n${arrays}const PreludeFile prelude_files[] = {\n${rows}    {0},\n};\n")

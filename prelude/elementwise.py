@@ -1,0 +1,128 @@
+"""The small names of `triton.language.core` that need no op of their own."""
+
+from . import core, ir
+
+TRITON_MAX_TENSOR_NUMEL = 1 << 20
+pi32_t = core.pointer_type(core.int32)
+
+
+class PropagateNan:
+    NONE = 0
+    ALL = 0xFFFF
+
+
+class constexpr_type:
+    value: object
+
+
+@constexpr_function
+def condition(arg1, disable_licm=False):
+    return arg1
+
+
+def add(x, y, sanitize_overflow=True):
+    return x + y
+
+
+def sub(x, y, sanitize_overflow=True):
+    return x - y
+
+
+def mul(x, y, sanitize_overflow=True):
+    return x * y
+
+
+def logical_and(input, other):
+    return core.to_tensor(input) and core.to_tensor(other)
+
+
+def logical_or(input, other):
+    return core.to_tensor(input) or core.to_tensor(other)
+
+
+def clamp(x, min, max, propagate_nan=PropagateNan.NONE):
+    clamped = core.minimum(core.maximum(x, min, propagate_nan), max, propagate_nan)
+    assert clamped.dtype.is_floating(), f"clamp takes floats, but got {clamped.dtype}"
+    return clamped
+
+
+def cat(input, other, can_reorder=False, dim=0):
+    assert input.shape == other.shape, f"the shapes must be equal, but are {input.shape} and {other.shape}"
+    rank = len(input.shape)
+    assert -rank <= dim < rank, f"invalid axis {dim} for {rank} dimensions"
+    axis = dim % rank
+    stacked = core.permute(core.join(input, other), [*range(axis), rank, *range(axis, rank)])
+    return core.reshape(stacked, [*input.shape[:axis], 2 * input.shape[axis], *input.shape[axis + 1 :]])
+
+
+def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
+    raise NotImplementedError("tilec links no bitcode; use tl.extra.libdevice or tl.inline_asm_elementwise")
+
+
+# ---- Several elements at a time ----
+
+
+def _broadcast_all(operands):
+    widest = core.to_tensor(operands[0])
+    for operand in operands:
+        widest, _ = core.broadcast(widest, operand)
+    return [core.broadcast(widest, operand)[1] for operand in operands]
+
+
+def _deal(x, count):
+    """x's elements, flat, dealt out in turn to `count` tensors. Too few elements are repeated."""
+    if count == 1:
+        return [x]
+    if x.numel == 1:
+        return [core.reshape(x, [1])] * count
+    even, odd = core.split(core.reshape(x, [x.numel // 2, 2]))
+    return [hand for pair in zip(_deal(even, count // 2), _deal(odd, count // 2)) for hand in pair]
+
+
+def _collect(hands, like):
+    """The inverse of `_deal`, in the shape of `like`."""
+    return core.reshape(_interleave(hands[: like.numel]), like.shape)
+
+
+def _interleave(hands):
+    if len(hands) == 1:
+        return hands[0]
+    pairs = core.join(_interleave(hands[0::2]), _interleave(hands[1::2]))
+    return core.reshape(pairs, [pairs.numel])
+
+
+def map_elementwise(scalar_fn, *args, pack=1):
+    if pack == 1:
+        return core._map_elements(scalar_fn, args)
+    assert pack > 0 and pack & (pack - 1) == 0, f"'pack' must be a power of 2, but is {pack}"
+    args = _broadcast_all(args)
+    hands = core._map_elements(scalar_fn, [hand for operand in args for hand in _deal(operand, pack)])
+    results = [_collect(hands[first : first + pack], args[0]) for first in range(0, len(hands), pack)]
+    return results[0] if len(results) == 1 else results
+
+
+def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
+    assert pack > 0 and pack & (pack - 1) == 0, f"'pack' must be a power of 2, but is {pack}"
+    dtypes = dtype if isinstance(dtype, tuple) else [dtype]
+    if not ir.keeps_ptx():
+        raise NotImplementedError("inline PTX runs only on a GPU")
+    results = ir.assembly(asm, constraints, args, dtypes, is_pure, pack)
+    return results if isinstance(dtype, tuple) else results[0]
+
+
+# ---- float8e4b15 ----
+
+
+def _convert_float8e4b15(x, dtype, toward_zero):
+    """It has float16's bias, no infinity and no NaN: its bits are float16's, less the exponent's highest."""
+    if x.dtype.is_fp8e4b15():
+        bits = x.to(core.uint8, bitcast=True).to(core.uint16)
+        return ((bits & 0x80) << 8 | (bits & 0x7F) << 7).to(core.float16, bitcast=True).to(dtype)
+    wide = x.to(core.float32)
+    half = core.minimum(ir.abs(wide), 1.75).to(core.float16, fp_downcast_rounding="rtz")
+    bits = half.to(core.uint16, bitcast=True)
+    if not toward_zero:
+        is_inexact = half.to(core.float32) != core.minimum(ir.abs(wide), 1.75)
+        bits += 0x3F + ((bits >> 7 & 1) | is_inexact)
+    sign = (wide.to(core.uint32, bitcast=True) >> 24 & 0x80).to(core.uint8)
+    return ((bits >> 7).to(core.uint8) | sign).to(dtype, bitcast=True)

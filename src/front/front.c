@@ -1,0 +1,167 @@
+/* The front end's entry points, and how it fails. */
+#include "front/tensor.h"
+
+/* Deep enough for any tree that the parser gives, and shallow enough for a thread's stack. */
+enum { MAX_DEPTH = 2 * MAX_TREE_HEIGHT, MAX_STEPS = 1 << 21 };
+
+static noreturn void fail_with(Front *front, tilec_status status, Text *cause)
+{
+    const char *text = text_string(cause), *operation = front->operation;
+    if (operation != NULL && operation[0] != '_' && strstr(text, operation) == NULL)
+        fail_at(front->context, status, front->builder.span, "%s: %s", operation, text);
+    fail_at(front->context, status, front->builder.span, "%s", text);
+}
+
+void front_reject(Front *front, const char *format, ...)
+{
+    Text cause = {.context = front->context};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&cause, format, arguments);
+    va_end(arguments);
+    fail_with(front, TILEC_ERROR_COMPILE, &cause);
+}
+
+void front_refuse(Front *front, const char *format, ...)
+{
+    Text cause = {.context = front->context};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&cause, format, arguments);
+    va_end(arguments);
+    fail_with(front, TILEC_ERROR_UNSUPPORTED, &cause);
+}
+
+Span front_enter(Front *front, const Node *node)
+{
+    Span previous = front->builder.span;
+    /* What the prelude does is put down to the user's call. */
+    if (node != NULL && !in_prelude(front)) {
+        front->builder.span = node->span;
+        front->builder.span.caller = front->frame->caller;
+    }
+    if (++front->depth > MAX_DEPTH)
+        front_reject(front,
+                     "calls nest too deeply; they are inlined, so a recursion must end at compile time");
+    return previous;
+}
+
+void front_leave(Front *front, Span previous)
+{
+    front->builder.span = previous;
+    front->depth--;
+}
+
+void front_count_step(Front *front)
+{
+    if (++front->steps > MAX_STEPS)
+        fail_at(front->context, TILEC_ERROR_RESOURCES, front->builder.span,
+                "the kernel unrolls to more than %d statements", MAX_STEPS);
+}
+
+/* The first frame stands for the host, which calls the kernel. */
+static Front *front_start(Context *context, const tilec_host *host, const FrontOptions *options)
+{
+    static const tilec_host no_host;
+    static const FrontOptions no_options;
+    Front *front = NEW(context, Front);
+    *front = (Front){context, host != NULL ? host : &no_host, options != NULL ? options : &no_options};
+    front->builder = builder_at_end(function_create(context, "", NO_SPAN));
+    Definition *outside = NEW(context, Definition);
+    outside->is_constexpr = true;
+    front->frame = NEW(context, Frame);
+    *front->frame = frame_start(front, outside);
+    return front;
+}
+
+static const Object *import_kernel(Front *front, const tilec_object *kernel)
+{
+    if (kernel->kind != TILEC_OBJECT_FUNCTION || kernel->text == NULL)
+        fail_at(front->context, TILEC_ERROR_ARGUMENT, NO_SPAN, "a kernel must be a function with its source");
+    return host_import(front, kernel);
+}
+
+static Items import_arguments(Front *front, const tilec_object *tuple)
+{
+    int count = tuple != NULL ? (int)tuple->count : 0;
+    const Object **items = NEW_ARRAY(front->context, const Object *, count);
+    for (int i = 0; i < count; i++) {
+        tilec_object argument = tuple->items[i];
+        argument.is_constexpr |= argument.kind == TILEC_OBJECT_OPAQUE;
+        items[i] = host_import(front, &argument);
+    }
+    return (Items){items, count > 0 ? tuple->names : NULL, count};
+}
+
+/* The leaves of a tuple or descriptor share its name, with their number after it. */
+static void name_parameters(Front *front, const Node *kernel, Items arguments)
+{
+    NodeList parameters = kernel->function.parameters;
+    const Object **bound = bind_arguments(front, kernel->function.name, parameters, arguments);
+    for (int i = 0; i < parameters.count; i++) {
+        const char *name = parameters.items[i]->parameter.name;
+        ValueList leaves = {0};
+        if (bound[i] != NULL)
+            object_flatten(front, bound[i], &leaves);
+        for (int j = 0; j < leaves.count; j++)
+            front->builder.function->parameters.items[leaves.items[j]->index].name =
+                bound[i]->kind == OBJECT_TENSOR ? name : string_printf(front->context, "%s_%d", name, j);
+    }
+}
+
+Function *front_compile(Context *context, const tilec_host *host, const tilec_object *kernel,
+                        const tilec_object *arguments, const FrontOptions *options)
+{
+    Front *front = front_start(context, host, options);
+    Definition *definition = import_kernel(front, kernel)->function;
+    const Node *node = definition_node(front, definition);
+    Function *function = front->builder.function;
+    function->name = node->function.name;
+    function->span = front->builder.span = node->span;
+    Items items = import_arguments(front, arguments);
+    name_parameters(front, node, items);
+    front_inline(front, definition, items, NULL);
+    return function;
+}
+
+FrontSignature front_signature(Context *context, const tilec_object *kernel)
+{
+    Front *front = front_start(context, NULL, NULL);
+    const Node *node = definition_node(front, import_kernel(front, kernel)->function);
+    FrontParameter *parameters = NEW_ARRAY(context, FrontParameter, node->function.parameters.count);
+    FrontSignature signature = {node->function.name, parameters};
+    for (int i = 0; i < node->function.parameters.count; i++) {
+        const Node *parameter = node->function.parameters.items[i],
+                   *annotation = parameter->parameter.annotation;
+        if (parameter->parameter.kind == PARAMETER_STAR)
+            fail_at(context, TILEC_ERROR_UNSUPPORTED, parameter->span,
+                    "a kernel that is launched cannot take '*%s'", parameter->parameter.name);
+        if (parameter->parameter.kind == PARAMETER_DOUBLE_STAR)
+            signature.takes_extra_keywords = true;
+        else
+            parameters[signature.parameter_count++] = (FrontParameter){
+                parameter->parameter.name, annotation != NULL ? node_text(context, annotation) : NULL,
+                is_constexpr_annotation(front, annotation), parameter->parameter.default_value != NULL};
+    }
+    return signature;
+}
+
+tilec_object front_evaluate(Context *context, const tilec_host *host, const tilec_object *scope,
+                            const Source *expression, const tilec_object *bindings)
+{
+    Front *front = front_start(context, host, NULL);
+    const Node *node = parse_expression(context, expression);
+    front->frame->definition->origin = scope != NULL ? COPY_ARRAY(context, tilec_object, scope, 1) : NULL;
+    front->frame->definition->node = node;
+    front_bind(front, "cdiv", library_get(front, "triton", "cdiv"));
+    front_bind(front, "next_power_of_2", library_get(front, "triton", "next_power_of_2"));
+    Items items = import_arguments(front, bindings);
+    for (int i = 0; items.names != NULL && i < items.count; i++)
+        if (items.names[i] != NULL)
+            front_bind(front, items.names[i], items.at[i]);
+    const Object *result = front_expression(front, node);
+    if (!object_is_constant(result))
+        fail_at(context, TILEC_ERROR_COMPILE, node->span,
+                "outside a kernel an expression cannot make a tensor");
+    return host_export(front, result);
+}
