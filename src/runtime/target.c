@@ -206,6 +206,8 @@ Target target_choose(Context *context, const char *name, tilec_device device, bo
 {
     name = name ? name : backend_setting(context);
     bool is_on_gpu = device.kind == TILEC_DEVICE_CUDA;
+    if (name == NULL && !is_on_gpu && setting_is_on("TRITON_INTERPRET"))
+        return interpreter();
     if (name == NULL ? is_on_gpu : strncmp(name, "sm_", 3) == 0)
         return choose_gpu(context, name, device, is_for_text);
     if (is_on_gpu && !is_for_text)
