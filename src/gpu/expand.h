@@ -53,6 +53,9 @@ Fragment fragment_of(const Expansion *expansion, const Value *old);
 
 Fragment new_fragment(const Expansion *expansion, const Layout *layout);
 
+/* Says what `old` becomes, from a fragment whose elements are all within the warp already. */
+void define_fragment(Expansion *expansion, const Value *old, Fragment fragment);
+
 /* The register that holds the position at that distance from the thread's first. There must be one. */
 int register_at(const Expansion *expansion, const Layout *layout, uint32_t position);
 
@@ -71,6 +74,9 @@ Value *build_linear(Builder *builder, const Bases *map, Value *input);
 /* The position in the thread's first register. */
 Value *build_thread_position(Expansion *expansion, const Layout *layout);
 
+/* The bits `mask` of the position in register `index`, packed: for the bits of an axis, the coordinate. */
+Value *build_position_part(Expansion *expansion, const Layout *layout, int index, uint32_t mask);
+
 /* Whether the bits `mask` of the thread's index equal those of `bits`. */
 Value *build_thread_test(Expansion *expansion, uint32_t mask, uint32_t bits);
 
@@ -79,6 +85,9 @@ Value *build_is_owner(Expansion *expansion, const Layout *layout);
 
 void build_team_barrier(Expansion *expansion);
 
+/* Ends the current block, `guarded`, and has it run only where the condition holds. */
+Op *finish_guard(Expansion *expansion, Value *condition, Block *guarded);
+
 /* ---- Shared memory ---- */
 
 /* A buffer as a thread sees it. */
@@ -86,7 +95,8 @@ typedef struct SharedView {
     const Layout *layout;
     const Type *element;
     Value *address; /* i32 */
-    Value *origin;  /* an i32 position that is XORed into every one that is accessed, or NULL */
+    Value *origin;  /* an i32 whose low bits are XORed into the `origin_bits` of every position, or NULL */
+    uint32_t origin_bits;
 } SharedView;
 
 SharedView view_of(const Expansion *expansion, const Value *old_buffer);
@@ -94,19 +104,19 @@ SharedView view_of(const Expansion *expansion, const Value *old_buffer);
 /* The scratch memory that `scratch_bytes` asked for, from `offset` on. */
 Value *scratch_address(Expansion *expansion, const Op *op, int offset);
 
-/* The address of the element at the position `varying ^ fixed`, where `varying` is an i32. */
-Value *build_shared_address(Expansion *expansion, SharedView view, Value *varying, uint32_t fixed);
+/* Where a thread's elements of a distributed layout lie in a view. The fields are `shared_address`'s own. */
+typedef struct SharedAddresses {
+    Builder *builder;
+    SharedView view;
+    Value *base, *varying;
+    uint32_t varying_bits;
+    Bases registers;
+} SharedAddresses;
 
-/* How a thread covers its part of a buffer with the widest accesses. Access i moves the `width` registers
- * from `registers[i * width]` on, at `addresses[i]`. */
-typedef struct SharedAccesses {
-    int count, width;
-    int *registers;
-    Value **addresses;
-} SharedAccesses;
+SharedAddresses start_shared_addresses(Expansion *expansion, SharedView view, const Layout *layout);
 
-SharedAccesses plan_shared_accesses(Expansion *expansion, SharedView view, const Layout *layout,
-                                    int width_limit);
+/* Of the element in register `index`. */
+Value *shared_address(const SharedAddresses *addresses, int index);
 
 Fragment read_shared(Expansion *expansion, SharedView view, const Layout *layout);
 void write_shared(Expansion *expansion, SharedView view, Fragment fragment);
@@ -134,7 +144,10 @@ Expander expand_elementwise, expand_arange, expand_broadcast, expand_reshape, ex
 /* An op with scratch memory writes it, passes a barrier, and reads it. */
 typedef int ScratchNeed(const Function *function, const Op *op);
 
-ScratchNeed scratch_bytes, convert_scratch, reduce_scratch, scan_scratch, dot_scratch, gather_scratch,
-    histogram_scratch, access_scratch;
+/* From the table, given the result of `count_uses`. */
+int scratch_bytes(const Function *function, const Op *op, const int *uses);
+
+ScratchNeed convert_scratch, reduce_scratch, scan_scratch, dot_scratch, gather_scratch, histogram_scratch,
+    access_scratch;
 
 #endif

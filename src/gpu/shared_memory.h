@@ -12,8 +12,9 @@ typedef struct Region {
 
 typedef struct SharedMemory SharedMemory;
 
-/* Things that are never live together may share bytes. Ops with no buffers may be added afterwards. */
-const SharedMemory *place_shared_memory(const Function *function);
+/* Things that are never live together may share bytes. Unless memory `is_tight`, a little is spent to
+ * save barriers. Ops with no buffers may be added afterwards. */
+const SharedMemory *place_shared_memory(const Function *function, bool is_tight);
 
 int64_t shared_memory_bytes(const SharedMemory *shared);
 

@@ -49,6 +49,28 @@ uint32_t type_axis_mask(const Type *type, int axis)
     return shape_axis_mask(&shape, axis);
 }
 
+uint32_t stretched_bits(const Type *operand, const Type *result)
+{
+    uint32_t bits = 0;
+    for (int axis = 0; axis < result->rank; axis++)
+        bits |= operand->shape[axis] == 1 ? type_axis_mask(result, axis) : 0;
+    return bits;
+}
+
+Bases permutation_of(const Op *permute)
+{
+    LayoutShape shape = type_shape(permute->operands[0]->type);
+    int order[MAX_RANK] = {0};
+    for (int axis = 0; axis < shape.rank; axis++)
+        order[axis] = permute->attributes.order[axis];
+    return shape_permutation(&shape, order);
+}
+
+bool in_combiner(const Block *block)
+{
+    return block->kind == BLOCK_COMBINER || (block->parent != NULL && in_combiner(block->parent->parent));
+}
+
 int buffer_stride_bytes(const Type *buffer)
 {
     int bytes = (int)layout_span(buffer->layout) * dtype_bytes(buffer->dtype);

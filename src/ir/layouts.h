@@ -20,6 +20,15 @@ LayoutShape type_shape(const Type *type);
 int type_bit_count(const Type *type);
 uint32_t type_axis_mask(const Type *type, int axis);
 
+/* The bits of a broadcast's positions that its operand, a tile of the same rank, lacks. */
+uint32_t stretched_bits(const Type *operand, const Type *result);
+
+/* From the positions of a `permute`'s operand to those of its result. */
+Bases permutation_of(const Op *permute);
+
+/* Whether a block is, or lies in, that of a reduction, scan or map. There each thread runs on its own. */
+bool in_combiner(const Block *block);
+
 /* The distance from one buffer of this layout to the next, and the size of all that the type counts. */
 int buffer_stride_bytes(const Type *buffer);
 int64_t buffer_bytes(const Type *buffer);

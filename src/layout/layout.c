@@ -150,6 +150,12 @@ Layout layout_mma_operand(const LayoutShape *shape, const MmaTiling *tiling, int
     return layout;
 }
 
+Layout layout_whole_in_thread(int bit_count, int warp_count)
+{
+    return (Layout){
+        bases_of_bits((uint32_t)low_bits(bit_count)), {LANE_BITS}, {log2_of((uint64_t)warp_count)}};
+}
+
 static Layout transform_indices(const Layout *layout, const Bases *map)
 {
     Layout result = *layout;
@@ -216,6 +222,22 @@ static Bases indices_within_block(const Layout *layout)
 {
     Bases threads = layout_threads(layout);
     return bases_concat(&layout->registers, &threads);
+}
+
+bool layout_is_plain(const Layout *layout)
+{
+    Bases all = indices_within_block(layout);
+    uint32_t seen = 0;
+    for (int i = 0; i < all.count; seen |= all.of[i++])
+        if (all.of[i] & (seen | (all.of[i] - 1)))
+            return false;
+    return true;
+}
+
+int layout_bit_count(const Layout *layout)
+{
+    Bases all = indices_within_block(layout);
+    return __builtin_popcount(bases_support(&all) | bases_support(&layout->blocks));
 }
 
 uint32_t layout_copy_bits(const Layout *layout)

@@ -102,6 +102,9 @@ Layout layout_mma_accumulator(const LayoutShape *shape, const MmaTiling *tiling)
 /* Operand 0 or 1 of that product, of its own `shape`, with `k_width` neighbours along K in each thread. */
 Layout layout_mma_operand(const LayoutShape *shape, const MmaTiling *tiling, int operand, int k_width);
 
+/* Every thread holds the whole tile. */
+Layout layout_whole_in_thread(int bit_count, int warp_count);
+
 /* ---- Deriving layouts ---- */
 
 /* Sends every position through `map`, which must be one-to-one for a shared layout. */
@@ -121,6 +124,12 @@ Layout layout_canonical(const Layout *layout);
 /* ---- Questions ---- */
 
 bool layout_equal(const Layout *a, const Layout *b);
+
+/* Whether each basis is one bit that no other has, or zero. All layouts but a few of Gluon's are. */
+bool layout_is_plain(const Layout *layout);
+
+/* How many bits the positions of a distributed layout have. */
+int layout_bit_count(const Layout *layout);
 
 /* From a thread's index in its block to the position in its first register. */
 Bases layout_threads(const Layout *layout);

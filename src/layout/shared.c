@@ -130,6 +130,23 @@ uint32_t layout_span(const Layout *shared)
     return support == 0 ? 1 : layout_pad(shared, (uint32_t)low_bits(log2_of(support) + 1)) + 1;
 }
 
+int unpadded_bits(const Layout *shared)
+{
+    int bits = BASES_MAX;
+    for (int i = 0; i < LAYOUT_MAX_PADDINGS && shared->paddings[i].interval != 0; i++)
+        bits =
+            MIN(bits, __builtin_ctz((unsigned)(shared->paddings[i].interval | shared->paddings[i].amount)));
+    return bits;
+}
+
+uint32_t layout_toggled_bits(const Bases *offsets)
+{
+    Bases single = bases_of_bits(bases_support(offsets)), both = bases_concat(offsets, &single);
+    uint32_t unreached = ~bases_redundant(&both) >> offsets->count;
+    Bases toggled = bases_select(&single, unreached);
+    return bases_support(&toggled);
+}
+
 Layout layout_offsets(const Layout *distributed, const Layout *shared)
 {
     return layout_transform(distributed, &shared->offsets);

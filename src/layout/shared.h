@@ -38,6 +38,13 @@ Layout layout_for_exchange(const Layout *from, const Layout *to, int bit_count, 
 uint32_t layout_pad(const Layout *shared, uint32_t offset);
 uint32_t layout_span(const Layout *shared);
 
+/* The logarithm of the longest run of elements that padding neither breaks nor moves off its alignment. */
+int unpadded_bits(const Layout *shared);
+
+/* The offset bits that a window's elements differ in, though no basis leads with them: those that were cut
+ * off from inside a swizzle. A whole buffer has none. */
+uint32_t layout_toggled_bits(const Bases *offsets);
+
 /* The distributed layout whose "positions" are the offsets in `shared` of the elements of `distributed`. */
 Layout layout_offsets(const Layout *distributed, const Layout *shared);
 
