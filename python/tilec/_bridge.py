@@ -120,7 +120,7 @@ def renew_kernel(kernel: Kernel) -> Kernel:
 def compiled_kernel(
     kernel: Kernel, address: int, arguments: dict[str, Any], writes: list[str], facts: tuple[Any, ...]
 ) -> Any:
-    made = CompiledKernel(Variant(kernel, address, *facts), arguments, writes)
+    made = CompiledKernel.of_variant(Variant(kernel, address, *facts), arguments, writes)
     compiled = kernel.compiled.setdefault(address, made)
     knobs = sys.modules.get("tilec.knobs")
     if knobs and compiled is made and (hook := knobs.runtime.jit_post_compile_hook):

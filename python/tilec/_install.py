@@ -44,11 +44,12 @@ def _path_to_tilec() -> list[str]:
 class _AliasImporter:
     """Finds and loads `alias.x.y` as the very module `target.x.y`, so that classes have one identity."""
 
-    def __init__(self, alias: str, target: str) -> None:
-        self.alias, self.target = alias, target
+    def __init__(self, alias: str, target: str, moved: dict[str, str]) -> None:
+        self.alias, self.target, self.moved = alias, target, moved
 
     def real_name(self, name: str) -> str:
-        return self.target + name.removeprefix(self.alias)
+        inner = name.removeprefix(self.alias + ".")
+        return f"{self.target}.{self.moved.get(inner, inner)}"
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -75,12 +76,15 @@ class _AliasImporter:
             vars(module).update(vars(real))
 
 
-def alias_package(alias: str, target: str) -> Callable[[str], object]:
-    """Serves the submodules of `target` under the name `alias`. Returns the `__getattr__` for `alias`."""
-    sys.meta_path.insert(0, _AliasImporter(alias, target))
+def alias_package(alias: str, target: str, **moved: str) -> Callable[[str], object]:
+    """Serves the submodules of `target` under the name `alias`, and returns the `__getattr__` for `alias`.
+    `moved` gives the submodules whose names differ."""
+    sys.meta_path.insert(0, _AliasImporter(alias, target, moved))
     package = importlib.import_module(target)
 
     def get_attribute(name: str) -> object:
+        if name in moved:
+            return importlib.import_module(f"{alias}.{name}")
         try:
             return getattr(package, name)
         except AttributeError:

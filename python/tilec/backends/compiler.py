@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from .._torch.mlir import BackendMethods
+
 DEFAULT_OPTIONS = {
     "num_warps": 4,
     "num_stages": 3,
@@ -26,7 +28,7 @@ class GPUTarget(NamedTuple):
     warp_size: int
 
 
-class BaseBackend:
+class BaseBackend(BackendMethods):
     def __init__(self, target: GPUTarget) -> None:
         self.target = target
 

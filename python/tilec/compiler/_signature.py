@@ -6,6 +6,7 @@ import copy
 from functools import cached_property
 from typing import Any
 
+from .._torch.mlir import Module
 from ..language._types import parse_type
 from ..runtime._tensors import MockTensor
 from ..runtime.jit import JITFunction, mangle_type
@@ -83,6 +84,15 @@ class ASTSource:
             self._example(self.signature.get(param.name, "constexpr"), (param.num,), param.default, device)
             for param in self.fn.params
         ]
+
+    def emit(self, keywords: dict[str, Any], format: int) -> str:
+        """A stage of compiling the examples, by its tilec_format. It needs no device."""
+        return self.launched._kernel.emit(format, tuple(self.examples("cpu")), keywords)
+
+    def make_ir(
+        self, target: object, options: object, functions: object, modules: object, context: object
+    ) -> Module:
+        return Module(self)
 
     def _example(self, declared: Any, path: Path, default: Any, device: str) -> Any:
         if path in self.constants or declared == "constexpr":

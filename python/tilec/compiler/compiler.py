@@ -7,7 +7,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _core
-from ..backends.compiler import BaseBackend, GPUTarget
+from ..backends.compiler import DEFAULT_OPTIONS, BaseBackend, GPUTarget
+from ..backends.driver import CpuDriver
 from ..runtime import driver
 from ..runtime._hooks import LaunchMetadata, launch_enter_hook, launch_exit_hook
 from ._signature import ASTSource as ASTSource
@@ -61,21 +62,17 @@ class Stages(Mapping[str, str]):
 
     FORMATS = {"source": 0, "ir": 1, "thread_ir": 2, "c": 3, "ptx": 4}  # tilec_format
 
-    def __init__(self, variant: Variant) -> None:
-        self.variant = variant
-        is_for_gpu = variant.target == "sim" or variant.target.startswith("sm_")
-        self.names = [
-            "source",
-            "ir",
-            *(["thread_ir", "ptx"] if is_for_gpu else ["c"] * (variant.target != "interp")),
-        ]
+    def __init__(self, target: str, emit: Callable[[int], str]) -> None:
+        self.target, self.emit = target, emit
+        last = (
+            ["thread_ir", "ptx"] if target.startswith(("sim", "sm_")) else [] if target == "interp" else ["c"]
+        )
+        self.names = ["source", "ir", *last]
 
     def __getitem__(self, name: str) -> str:
         if name not in self.names:
-            raise KeyError(
-                f"tilec has no stage {name!r} for {self.variant.target}, only {', '.join(self.names)}"
-            )
-        return self.variant.kernel.emit_variant(self.FORMATS[name], self.variant.address)
+            raise KeyError(f"tilec has no stage {name!r} for {self.target}, only {', '.join(self.names)}")
+        return self.emit(self.FORMATS[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -94,35 +91,58 @@ class CompiledKernel:
     """
 
     function = module = None  # Triton's handles of the loaded code
+    n_regs: int | None = None  # None until it is loaded
+    n_spills: int | None = None
+    writes: tuple[str, ...] | None = None  # the parameters that the kernel may write through
 
-    def __init__(self, variant: Variant, arguments: dict[str, Any], writes: list[str]) -> None:
-        self.src = ASTSource.of_call(variant.kernel.function, arguments)
-        self.name = self.src.name
-        self.writes = tuple(writes)  # the parameters that the kernel may write through
-        self.options: dict[str, Any] = {
-            "num_warps": variant.num_warps,
-            "num_stages": variant.num_stages,
-            "num_ctas": variant.num_ctas,
-            "maxnreg": variant.max_registers or None,
+    def __init__(self, src: ASTSource, target: str, options: dict[str, Any]) -> None:
+        self.src, self.name, self.options = src, src.name, options
+        self._keywords = src.extras | {
+            name: value
+            for name, value in options.items()
+            if value != DEFAULT_OPTIONS[name] and name not in src.fn.arg_names
         }
-        self.options |= {name: bool(variant.switches & bit) == when_set for bit, name, when_set in _SWITCHES}
-        self.asm = Stages(variant)
-        self.n_regs, self.n_spills = variant.registers, variant.spilled_bytes // 4
-        is_cuda = variant.target.startswith("sm_")
-        capability = int(variant.target[3:].rstrip("af")) if is_cuda else 0
-        target = GPUTarget("cuda", capability, 32) if is_cuda else GPUTarget("cpu", variant.target, 0)
-        self.metadata = KernelMetadata(self.name, target, shared=variant.shared_bytes, **self.options)
-        self.packed_metadata = (variant.num_warps, variant.num_ctas, variant.shared_bytes)
+        self.asm = Stages(target, partial(src.emit, self._keywords | {"_target": target}))
+        is_cuda = target.startswith("sm_")
+        described = (
+            GPUTarget("cuda", int(target[3:].rstrip("af")), 32) if is_cuda else GPUTarget("cpu", target, 0)
+        )
+        self.metadata = KernelMetadata(self.name, described, shared=0, **options)
+
+    @classmethod
+    def of_variant(cls, variant: Variant, arguments: dict[str, Any], writes: list[str]) -> CompiledKernel:
+        options: dict[str, Any] = {
+            name: getattr(variant, name) for name in ("num_warps", "num_stages", "num_ctas")
+        }
+        options["maxnreg"] = variant.max_registers or None
+        options |= {name: bool(variant.switches & bit) == when_set for bit, name, when_set in _SWITCHES}
+        compiled = cls(ASTSource.of_call(variant.kernel.function, arguments), variant.target, options)
+        compiled.asm.emit = lambda format: variant.kernel.emit_variant(format, variant.address)
+        compiled.n_regs, compiled.n_spills = variant.registers, variant.spilled_bytes // 4
+        compiled.metadata = compiled.metadata._replace(shared=variant.shared_bytes)
+        compiled.writes = tuple(writes)
+        return compiled
+
+    @property
+    def packed_metadata(self) -> tuple[int, int, int]:
+        return self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared
 
     @cached_property
     def hash(self) -> str:
         import hashlib
 
-        return hashlib.sha256(f"tilec {_core.VERSION} {self.src.hash()} {self.metadata}".encode()).hexdigest()
+        return hashlib.sha256(
+            f"tilec {_core.VERSION} {self.src.hash()} {self.asm.target} {self.options}".encode()
+        ).hexdigest()
 
     def _init_handles(self) -> None:
-        """Triton loads the code here. tilec does so at the first launch."""
+        """Loads the code, if no launch has, and so learns what resources it uses."""
         vars(self).pop("run", None)  # PyTorch sets it to None before pickling
+        if self.writes is None:
+            examples = self.src.examples(self.metadata.target.backend)
+            loaded = self.src.launched._kernel.compile(*examples, **self._keywords)
+            self.n_regs, self.n_spills, self.writes = loaded.n_regs, loaded.n_spills, loaded.writes
+            self.metadata = loaded.metadata
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         return partial(self._launch, grid)
@@ -130,11 +150,6 @@ class CompiledKernel:
     def run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
         """Launches as Triton's launcher is called: five values that tilec has no use for precede the arguments."""
         self._launch((x, y, z), *rest[5:], stream=stream)
-
-    @cached_property
-    def _keywords(self) -> dict[str, Any]:
-        names = self.src.launched.arg_names
-        return {name: value for name, value in self.options.items() if name not in names} | self.src.extras
 
     def _launch(self, grid: Any, *args: Any, stream: int | None = None) -> None:
         function = self.src.launched
@@ -172,13 +187,17 @@ def make_backend(target: GPUTarget) -> BaseBackend:
 def compile(
     src: ASTSource, target: GPUTarget | None = None, options: dict[str, Any] | None = None
 ) -> CompiledKernel:
-    """Compiles a kernel for the types that `src` gives. A GPU target needs a GPU."""
+    """Compiles a kernel for the types that `src` gives. For a GPU it stops at PTX, and so needs no GPU."""
     if not isinstance(src, ASTSource):
         raise TypeError("tilec compiles an ASTSource; it cannot read files of Triton's own IR")
     target = target or driver.get_active().get_current_target()
-    function = src.launched
     known = vars(make_backend(target).parse_options(options or {}))
-    keywords = {name: value for name, value in known.items() if name not in function.arg_names}
-    compiled: CompiledKernel = function._kernel.compile(*src.examples(target.backend), **keywords)
-    compiled.src = src
+    if target.backend == "cuda":
+        compiled = CompiledKernel(src, f"sm_{target.arch}", known)
+        compiled.asm["ptx"]  # a kernel that does not compile fails here
+    elif target.backend == "cpu":
+        compiled = CompiledKernel(src, str(CpuDriver().get_current_target().arch), known)
+        compiled._init_handles()
+    else:
+        raise ValueError(f"tilec compiles for 'cpu' and 'cuda', not for {target.backend!r}")
     return compiled

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from importlib import import_module
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ class SourceFunction:
             fn = fn.__wrapped__
         self._function: Any = fn
         self.__globals__ = self._globals = fn.__globals__
-        self._path = fn.__code__.co_filename
+        self._path, self._free_names = fn.__code__.co_filename, fn.__code__.co_freevars
         linecache.checkcache(self._path)
         self._file_lines = linecache.getlines(self._path, self._globals)
         self._edited_source: str | None = None
@@ -99,7 +100,7 @@ class SourceFunction:
     def _dependencies(self, seen: set[int]) -> Iterator[str]:
         seen.add(id(self))
         yield self.src
-        names = sorted(_names_in(self._function.__code__))
+        names = self._names
         scopes = [self._closure(), self._globals]
         scopes += [vars(found) for name in names if isinstance(found := self._globals.get(name), ModuleType)]
         for value in (scope[name] for scope in scopes for name in names if name in scope):
@@ -118,15 +119,45 @@ class SourceFunction:
 
     def _closure(self) -> dict[str, Any]:
         found = {}
-        for name, cell in zip(self._function.__code__.co_freevars, self._function.__closure__ or ()):
+        for index, name in enumerate(self._free_names):
             try:
-                found[name] = cell.cell_contents
+                found[name] = self._function.__closure__[index].cell_contents
             except ValueError:  # not assigned yet
                 pass
         return found
 
     def _scope_of(self, name: str) -> dict[str, Any]:
-        return self._closure() if name in self._function.__code__.co_freevars else self._globals
+        return self._closure() if name in self._free_names else self._globals
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """Those that the function may look up, as variables or as attributes."""
+        return sorted(_names_in(self._function.__code__))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the source and the values that it names, so it loads where its module is unknown."""
+        scope = self.get_capture_scope()
+        named = {name: scope[name] for name in self._names if name in scope}
+        return vars(self) | {
+            "signature": self.signature,
+            "_source_lines": self._source_lines,
+            "_globals": {
+                name: _ByName(value) if isinstance(value, ModuleType) else value
+                for name, value in named.items()
+            },
+            "_free_names": (),
+            **dict.fromkeys(["fn", "__globals__", "_function", "_file_lines"]),
+        }
+
+
+class _ByName:
+    """Pickles as an import of the module."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.name = module.__name__
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return import_module, (self.name,)
 
 
 def _names_in(code: CodeType) -> set[str]:

@@ -9,6 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from .. import _core
+from .._torch.mlir import native_specialize_impl as native_specialize_impl
 from ..errors import ArgumentError
 from ..language._types import SPELLINGS, dtype, from_foreign_dtype, unwrap
 from ._hooks import launch_enter_hook, launch_exit_hook
@@ -196,7 +197,17 @@ class JITFunction(SourceFunction, KernelInterface[T]):
         self._forget_variants()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kernel"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_kernel"}
+
+    def __copy__(self) -> JITFunction[T]:
+        """The copy has no variants yet."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._forget_variants()
+        return twin
+
+    def __deepcopy__(self, memo: object) -> JITFunction[T]:
+        return self  # as for any function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(
