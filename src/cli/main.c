@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct Job {
@@ -134,6 +135,8 @@ static void run(const Options *options)
 {
     if (options->grid == NULL)
         quit(EXIT_USAGE, "say how many programs to run, as in --grid 1 or --grid 'cdiv(n,BLOCK)'");
+    if (options->check != NULL)
+        setenv("TILEC_CHECK", "1", true);
     Job job = prepare_job(options);
     for (size_t i = 0; i < options->saves.count; i++)
         tensor_to_save(&job, options->saves.items[i]); /* so that a slip does not cost a long run */

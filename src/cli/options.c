@@ -53,6 +53,8 @@ static const struct OptionInfo {
     {COMPILING, "--num-stages", "N", "depth of a loop's pipeline, on a GPU", FIELD(num_stages)},
     {COMPILING, "--num-ctas", "N", "blocks in a cluster, on a GPU", FIELD(num_ctas)},
     {COMPILING, "--debug", NULL, "test the kernel's assertions", FIELD(debug)},
+    {COMMAND_RUN, "--check", NULL, "look for bad accesses and other faults, as TILEC_CHECK=1 does",
+     FIELD(check)},
     {COMMAND_CACHE, "--clear", NULL, "delete everything in it", FIELD(clear)},
     {0},
 };

@@ -17,7 +17,7 @@ typedef struct Options {
     Words operands, saves;
     const char *kernel, *grid, *device, *target, *format, *output;
     const char *num_warps, *num_stages, *num_ctas;
-    const char *debug, *clear;
+    const char *debug, *check, *clear;
 } Options;
 
 /* Answers --help and --version itself, and does not return then. */

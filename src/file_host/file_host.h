@@ -44,8 +44,7 @@ typedef struct FileKernel {
 /* Finds the jit function `name`; or, if that is NULL, the only one that no other refers to. */
 const FileKernel *file_host_kernel(FileHost *host, const char *name);
 
-/* The value of one of a kernel's heuristics. `arguments` is a TUPLE with names. A tensor among them is
- * OPAQUE, and its items and names, if it has any, are its attributes, such as `shape`. */
+/* The value of one of a kernel's heuristics. `arguments` is a TUPLE with names. */
 tilec_object file_heuristic_value(const FileKernel *kernel, int index, const tilec_object *arguments);
 
 #endif

@@ -261,13 +261,6 @@ static void read_heuristics(FileKernel *kernel, Place place, const Node *decorat
     }
 }
 
-static tilec_object record_of(Context *context, tilec_object contents)
-{
-    Record *record = NEW(context, Record);
-    record->contents = contents;
-    return (tilec_object){.kind = TILEC_OBJECT_OPAQUE, .handle = record, .text = contents.text};
-}
-
 tilec_object file_heuristic_value(const FileKernel *kernel, int index, const tilec_object *arguments)
 {
     Place place = *(const Place *)kernel->function.handle, anywhere = place;
@@ -277,14 +270,11 @@ tilec_object file_heuristic_value(const FileKernel *kernel, int index, const til
         returned_expression(rule) == NULL)
         fail_to_read(place, kernel->heuristics.items[index].rule);
 
-    tilec_object *items = COPY_ARRAY(context, tilec_object, arguments->items, arguments->count);
-    for (size_t i = 0; i < arguments->count; i++)
-        if (items[i].kind == TILEC_OBJECT_OPAQUE)
-            items[i] = record_of(context, items[i]);
-    tilec_object all = {.text = "dict", .items = items, .names = arguments->names, .count = arguments->count};
+    Record *record = NEW(context, Record);
+    record->contents = *arguments;
+    tilec_object dictionary = {.kind = TILEC_OBJECT_OPAQUE, .handle = record, .text = "dict"};
     tilec_object names =
-        with_item(context, (tilec_object){0}, rule->function.parameters.items[0]->parameter.name,
-                  record_of(context, all));
+        with_item(context, (tilec_object){0}, rule->function.parameters.items[0]->parameter.name, dictionary);
     return evaluate_at(place, returned_expression(rule), &names);
 }
 

@@ -287,11 +287,6 @@ static tilec_host_answer get_attribute(void *state, const tilec_object *object, 
                                        tilec_object *result)
 {
     const Place *place = object->handle;
-    const tilec_object *item = item_of_record(object, name);
-    if (item != NULL) {
-        *result = *item;
-        return TILEC_HOST_FOUND;
-    }
     if (object->kind == TILEC_OBJECT_FUNCTION)
         return TILEC_HOST_ABSENT;
     if (place == NULL || place->scope == NULL)

@@ -31,7 +31,7 @@ typedef struct Place {
 
 #define AFTER_ALL UINT32_MAX
 
-/* The handle of an object that is only its named items: a heuristic's arguments, or a tensor among them. */
+/* The handle of an object that is only its named items: a heuristic's arguments. */
 typedef struct Record {
     Place nowhere; /* with no scope */
     tilec_object contents;

@@ -56,6 +56,7 @@ static const Object *tl_load(Front *front, const Call *call)
     MemoryAttributes memory = cache_arguments(front, call, 5, false);
     memory.is_volatile = flag_argument(front, call, 7);
     stretch_together(front, 3, values);
+    memory.lacks_other = values[1] != NULL && values[2] == NULL;
     return tensor_typed(front, build_load(&front->builder, values[0], values[1], values[2], memory), element);
 }
 

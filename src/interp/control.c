@@ -112,19 +112,6 @@ void interpret_nothing(Machine *machine, const Step *step)
     (void)step;
 }
 
-void print_coordinates(Text *text, const Type *type, size_t element, bool aligned)
-{
-    size_t stride = (size_t)element_count(type);
-    for (int axis = 0; axis < type->rank; axis++) {
-        int width = 1;
-        for (int largest = type->shape[axis] - 1; aligned && largest >= 10; largest /= 10)
-            width++;
-        stride /= (size_t)type->shape[axis];
-        text_printf(text, "%s%*zu", axis > 0 ? ", " : "", width,
-                    element / stride % (size_t)type->shape[axis]);
-    }
-}
-
 void interpret_assert(Machine *machine, const Step *step)
 {
     const Value *claim = step->op->operands[0];
@@ -191,6 +178,7 @@ void interp_run(Context *context, const InterpProgram *program, const InterpLaun
     const Block *body = program->function->body;
     Machine machine = {.context = context, .program = program, .launch = launch, .line.context = context};
     machine.tiles = NEW_ARRAY(context, uint64_t *, program->function->value_count);
+    machine.races = launch->watch_count > 0 ? races_create(context) : NULL;
     enter_block(&machine, body);
     for (int i = 0; i < body->arguments.count; i++) {
         const Value *parameter = body->arguments.items[i];
@@ -199,6 +187,6 @@ void interp_run(Context *context, const InterpProgram *program, const InterpLaun
     int *id = machine.program_id;
     for (id[2] = 0; id[2] < launch->grid[2]; id[2]++)
         for (id[1] = 0; id[1] < launch->grid[1]; id[1]++)
-            for (id[0] = 0; id[0] < launch->grid[0]; id[0]++)
+            for (id[0] = 0; id[0] < launch->grid[0]; id[0]++, machine.program_number++)
                 run_steps(&machine, &program->body);
 }

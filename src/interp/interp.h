@@ -11,9 +11,19 @@ typedef struct InterpProgram InterpProgram;
 /* Refuses ops that only a GPU has. Layouts are ignored. */
 const InterpProgram *interp_prepare(const Function *function);
 
+/* The addresses [begin, end) of a parameter's tensor. */
+typedef struct InterpWatch {
+    uint64_t begin, end;
+    int parameter;
+} InterpWatch;
+
 typedef struct InterpLaunch {
     int grid[3];
     const uint64_t *arguments; /* one for each parameter */
+
+    /* In these, it is a fault for two programs to touch one element without atomics, one of them writing. */
+    const InterpWatch *watches;
+    int watch_count;
 
     /* Takes each line that the kernel prints, with no line end. May be NULL. */
     void (*print)(void *state, const char *line);

@@ -7,6 +7,7 @@
 #include "ir/evaluate.h"
 
 typedef struct Machine Machine;
+typedef struct Races Races;
 typedef struct Step Step;
 typedef LIST(Step) StepList;
 
@@ -35,6 +36,8 @@ struct Machine {
     const InterpProgram *program;
     const InterpLaunch *launch;
     int program_id[3];
+    int64_t program_number;
+    Races *races;     /* NULL unless the launch watches for them */
     uint64_t **tiles; /* by value id; NULL for a value that is not alive */
     uint64_t
         *unused[SIZE_CLASS_COUNT]; /* chains of tiles that were given back, by the logarithm of their size */
@@ -71,9 +74,6 @@ void enter_block(Machine *machine, const Block *block);
 void run_steps(Machine *machine, const StepList *steps);
 void leave_block(Machine *machine, const Block *block);
 
-/* The coordinates of an element, as "3" or "3, 14". */
-void print_coordinates(Text *text, const Type *type, size_t element, bool aligned);
-
 /* control.c */
 Action interpret_if, interpret_for, interpret_repeat, interpret_nothing, interpret_assert, interpret_print;
 
@@ -85,5 +85,11 @@ Action interpret_elementwise, interpret_constant, interpret_program_id, interpre
 
 /* memory.c */
 Action interpret_access, interpret_block_access, interpret_scratch;
+
+/* races.c. An access that `changes` the element is a write of a new value. */
+Races *races_create(Context *context);
+void races_note(Machine *machine, const Op *op, const Type *tile, size_t lane, uint64_t address,
+                bool changes);
+void races_synchronize(Machine *machine);
 
 #endif

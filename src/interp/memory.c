@@ -4,30 +4,47 @@
 
 /* An access of any kind, lane by lane. */
 typedef struct Lanes {
-    Opcode opcode; /* not that of a block op */
-    DType dtype;
+    Opcode opcode;    /* not that of a block op */
+    const Type *type; /* of the values */
     size_t count;
     const uint64_t *addresses, *mask, *values, *expected;
     uint64_t *results; /* NULL if the op has none */
 } Lanes;
 
-static void access_lanes(const Op *op, Lanes lanes)
+static void look_for_races(Machine *machine, const Op *op, Lanes lanes)
 {
+    if ((lanes.opcode != OP_LOAD && lanes.opcode != OP_STORE) || op->attributes.memory.is_volatile) {
+        races_synchronize(machine);
+        return;
+    }
+    for (size_t i = 0; i < lanes.count; i++) {
+        if (lanes.mask[i] == 0)
+            continue;
+        uint64_t old = read_element(lanes.type->dtype, (void *)(uintptr_t)lanes.addresses[i]);
+        races_note(machine, op, lanes.type, i, lanes.addresses[i],
+                   lanes.opcode == OP_STORE && old != lanes.values[i]);
+    }
+}
+
+static void access_lanes(Machine *machine, const Op *op, Lanes lanes)
+{
+    DType dtype = lanes.type->dtype;
+    if (machine->races != NULL)
+        look_for_races(machine, op, lanes);
     for (size_t i = 0; i < lanes.count; i++) {
         void *address = (void *)(uintptr_t)lanes.addresses[i];
         uint64_t old = 0;
         if (lanes.opcode == OP_LOAD) {
-            old = lanes.mask[i] != 0 ? read_element(lanes.dtype, address) : lanes.values[i];
+            old = lanes.mask[i] != 0 ? read_element(dtype, address) : lanes.values[i];
         } else if (lanes.mask[i] != 0 && lanes.opcode == OP_STORE) {
-            write_element(lanes.dtype, address, lanes.values[i]);
+            write_element(dtype, address, lanes.values[i]);
         } else if (lanes.mask[i] != 0) {
-            old = read_element(lanes.dtype, address);
+            old = read_element(dtype, address);
             if (lanes.opcode == OP_ATOMIC)
-                write_element(
-                    lanes.dtype, address,
-                    evaluate_atomic(op->attributes.memory.atomic, lanes.dtype, old, lanes.values[i]));
+                write_element(dtype, address,
+                              evaluate_atomic(op->attributes.memory.atomic, dtype, old, lanes.values[i]));
             else if (old == lanes.expected[i])
-                write_element(lanes.dtype, address, lanes.values[i]);
+                write_element(dtype, address, lanes.values[i]);
         }
         if (lanes.results != NULL)
             lanes.results[i] = old;
@@ -37,16 +54,17 @@ static void access_lanes(const Op *op, Lanes lanes)
 void interpret_access(Machine *machine, const Step *step)
 {
     const Op *op = step->op;
-    access_lanes(op, (Lanes){
-                         .opcode = op->opcode,
-                         .dtype = op->operands[2]->type->dtype,
-                         .count = count_of(machine, op->operands[0]),
-                         .addresses = operand_of(machine, step, 0),
-                         .mask = operand_of(machine, step, 1),
-                         .values = operand_of(machine, step, 2),
-                         .expected = op->operand_count > 3 ? operand_of(machine, step, 3) : NULL,
-                         .results = op->result_count > 0 ? result_of(machine, step, 0) : NULL,
-                     });
+    access_lanes(machine, op,
+                 (Lanes){
+                     .opcode = op->opcode,
+                     .type = op->operands[2]->type,
+                     .count = count_of(machine, op->operands[0]),
+                     .addresses = operand_of(machine, step, 0),
+                     .mask = operand_of(machine, step, 1),
+                     .values = operand_of(machine, step, 2),
+                     .expected = op->operand_count > 3 ? operand_of(machine, step, 3) : NULL,
+                     .results = op->result_count > 0 ? result_of(machine, step, 0) : NULL,
+                 });
 }
 
 /* Starts from one lane, and for each axis, innermost first, repeats the lanes so far along it. */
@@ -82,17 +100,18 @@ void interpret_block_access(Machine *machine, const Step *step)
     locate_block(machine, op, tile->type, addresses, mask);
     for (size_t i = 0; is_load && i < count; i++)
         tile_of(machine, tile)[i] = *tile_of(machine, value);
-    access_lanes(op, (Lanes){
-                         .opcode = is_load                        ? OP_LOAD
-                                   : op->opcode == OP_BLOCK_STORE ? OP_STORE
-                                                                  : OP_ATOMIC,
-                         .dtype = tile->type->dtype,
-                         .count = count,
-                         .addresses = addresses,
-                         .mask = mask,
-                         .values = tile_of(machine, tile),
-                         .results = op->result_count > 0 ? result_of(machine, step, 0) : NULL,
-                     });
+    access_lanes(machine, op,
+                 (Lanes){
+                     .opcode = is_load                        ? OP_LOAD
+                               : op->opcode == OP_BLOCK_STORE ? OP_STORE
+                                                              : OP_ATOMIC,
+                     .type = tile->type,
+                     .count = count,
+                     .addresses = addresses,
+                     .mask = mask,
+                     .values = tile_of(machine, tile),
+                     .results = op->result_count > 0 ? result_of(machine, step, 0) : NULL,
+                 });
     return_tile(machine, addresses, 2 * count);
 }
 

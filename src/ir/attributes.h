@@ -39,6 +39,7 @@ typedef struct MemoryAttributes {
     uint16_t
         checked_axes;     /* of a block access: a bit for each axis on which it stops at the tensor's edges */
     bool from_descriptor; /* of a block access: the base and the outer strides are multiples of 16 bytes */
+    bool lacks_other;     /* of a load: the programmer gave a mask, but did not ask for zeros */
 } MemoryAttributes;
 
 typedef enum HintKind { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT, HINT_NONNEGATIVE } HintKind;

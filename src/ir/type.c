@@ -136,3 +136,16 @@ const char *type_text(Context *context, const Type *type)
     print_type(&text, type);
     return text_string(&text);
 }
+
+void print_coordinates(Text *text, const Type *type, size_t element, bool aligned)
+{
+    size_t stride = (size_t)element_count(type);
+    for (int axis = 0; axis < type->rank; axis++) {
+        int width = 1;
+        for (int largest = type->shape[axis] - 1; aligned && largest >= 10; largest /= 10)
+            width++;
+        stride /= (size_t)type->shape[axis];
+        text_printf(text, "%s%*zu", axis > 0 ? ", " : "", width,
+                    element / stride % (size_t)type->shape[axis]);
+    }
+}

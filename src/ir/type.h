@@ -117,4 +117,7 @@ bool same_shape(const Type *a, const Type *b);
 void print_type(Text *text, const Type *type);
 const char *type_text(Context *context, const Type *type);
 
+/* Prints where a tile's element is, such as `3, 14`; if `aligned`, each number as wide as its axis needs. */
+void print_coordinates(Text *text, const Type *type, size_t element, bool aligned);
+
 #endif

@@ -30,6 +30,7 @@ enum {
     FACT_LARGE = 1 << 22,
     FACT_READ_ONLY = 1 << 23,
     FACT_TRUE = 1 << 24,
+    FACT_BEYOND_INT32 = 1 << 25,
     GPU_FACTS = FACT_MULTIPLE_OF_4 | FACT_MULTIPLE_OF_8,
     CPU_FACTS = FACT_LARGE,
     DTYPE_SHIFT = 8,
@@ -202,6 +203,9 @@ static bool bind_tensor(Binder *binder, const tilec_value *value, unsigned flags
         facts |= FACT_MULTIPLE_OF_16;
     if (size >= LARGE_TENSOR_BYTES && size != TILEC_SIZE_UNKNOWN && !(flags & TILEC_NO_SPECIALIZE))
         facts |= FACT_LARGE;
+    if (size > INT32_MAX && size != TILEC_SIZE_UNKNOWN &&
+        size / (uint64_t)dtype_bytes(public_dtypes[value->dtype].dtype) > (uint64_t)INT32_MAX + 1)
+        facts |= FACT_BEYOND_INT32;
 
     /* An empty tensor has no memory, and so no say in the device. */
     bool is_nowhere = size == 0 && address == 0 && value->device.kind == TILEC_DEVICE_CPU;
@@ -504,5 +508,6 @@ LeafFacts leaf_facts(const Binding *binding, int leaf)
                                      .is_large = word & FACT_LARGE,
                                      .overlap_group = (int)(word >> DETAIL_SHIFT)},
                        .is_read_only = word & FACT_READ_ONLY,
+                       .is_beyond_int32 = word & FACT_BEYOND_INT32,
                        .is_fixed = word & FACT_FIXED};
 }

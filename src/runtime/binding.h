@@ -68,7 +68,8 @@ typedef struct LeafFacts {
     tilec_dtype dtype;
     Parameter parameter; /* without a name */
     bool is_read_only;
-    bool is_fixed; /* the variant serves only this value */
+    bool is_beyond_int32; /* a tensor with elements that no 32-bit offset reaches */
+    bool is_fixed;        /* the variant serves only this value */
 } LeafFacts;
 
 LeafFacts leaf_facts(const Binding *binding, int leaf);

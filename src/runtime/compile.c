@@ -7,6 +7,7 @@
 #include "opt/alias.h"
 #include "opt/opt.h"
 #include "runtime/backend.h"
+#include "runtime/checking.h"
 #include "runtime/host_code.h"
 #include "runtime/objects.h"
 #include "runtime/report.h"
@@ -190,6 +191,7 @@ static void build(Context *context, void *argument)
     Compilation *compilation = argument;
     variant_create(context, compilation->binding, &compilation->target, &compilation->variant);
     survey_accesses(compilation);
+    prepare_checks(compilation);
     generate(compilation);
     if (compilation->plan != NULL)
         compilation->variant->host_code = host_code_of(compilation->variant, compilation->plan);
@@ -211,7 +213,7 @@ tilec_status compilation_finish(Compilation *compilation, const Variant **varian
 {
     tilec_status status = report_outcome(compilation, report);
     Variant *made = compilation->variant;
-    if (status == TILEC_OK && backend_of(&made->target)->runs_ir)
+    if (status == TILEC_OK && (backend_of(&made->target)->runs_ir || made->checks != NULL))
         made->context = compilation->context;
     else
         context_destroy(compilation->context);

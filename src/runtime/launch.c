@@ -2,6 +2,7 @@
 #include "runtime/launch.h"
 
 #include "runtime/backend.h"
+#include "runtime/checking.h"
 #include "runtime/objects.h"
 #include "runtime/report.h"
 #include "runtime/script.h"
@@ -41,6 +42,8 @@ tilec_status run_variant(const Variant *variant, const Binding *binding, tilec_r
 {
     if (binding->grid[0] == 0 || binding->grid[1] == 0 || binding->grid[2] == 0)
         return TILEC_OK;
+    if (variant->checks != NULL)
+        return run_checked(variant, binding, report);
     return backend_of(&variant->target)->run(variant, binding, report);
 }
 

@@ -204,11 +204,16 @@ tilec_object argument_objects(Context *context, const OpenHost *host, const Bind
     return convert_arguments(&(Conversion){.context = context, .host = host, .binding = binding});
 }
 
+tilec_object argument_values(Context *context, const OpenHost *host, const Binding *binding)
+{
+    return convert_arguments(
+        &(Conversion){.context = context, .host = host, .binding = binding, .wants_values = true});
+}
+
 tilec_object evaluate_over_arguments(Context *context, const OpenHost *host, const Binding *binding,
                                      const char *label, const char *expression)
 {
-    Conversion conversion = {.context = context, .host = host, .binding = binding, .wants_values = true};
-    tilec_object arguments = convert_arguments(&conversion);
+    tilec_object arguments = argument_values(context, host, binding);
     Source *source = NEW(context, Source);
     *source = (Source){.path = label, .text = expression, .length = strlen(expression), .first_line = 1};
     bool has_scope = host->function.kind == TILEC_OBJECT_FUNCTION;

@@ -19,7 +19,10 @@ void with_host(Context *context, const tilec_kernel *kernel,
 /* The call's arguments, with a PARAMETER for each leaf. */
 tilec_object argument_objects(Context *context, const OpenHost *host, const Binding *binding);
 
-/* Evaluates an expression over the call's arguments. A tensor there has `shape`, `size` and `itemsize`. */
+/* The call's arguments by name, as constants. A tensor there has `shape`, `size` and `itemsize`. */
+tilec_object argument_values(Context *context, const OpenHost *host, const Binding *binding);
+
+/* Evaluates an expression over those. */
 tilec_object evaluate_over_arguments(Context *context, const OpenHost *host, const Binding *binding,
                                      const char *label, const char *expression);
 

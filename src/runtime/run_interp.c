@@ -22,6 +22,20 @@ typedef struct Run {
     const Binding *binding;
 } Run;
 
+/* A race needs a writer, so only the tensors that the kernel may write are watched. */
+static void watch_outputs(Context *context, const Run *run, InterpLaunch *launch)
+{
+    InterpWatch *watches = NEW_ARRAY(context, InterpWatch, run->binding->leaf_count);
+    for (int i = 0; i < run->binding->leaf_count - 1; i++) { /* the last is the checker's own */
+        const Leaf *leaf = &run->binding->leaves[i];
+        InterpWatch watch = {.parameter = i};
+        if (leaf->tensor && run->variant->public.writes[leaf->parameter] &&
+            tensor_span(leaf->tensor, &watch.begin, &watch.end))
+            watches[launch->watch_count++] = watch;
+    }
+    launch->watches = watches;
+}
+
 static void interpret(Context *context, void *argument)
 {
     const Run *run = argument;
@@ -29,6 +43,8 @@ static void interpret(Context *context, void *argument)
     InterpLaunch launch = {.grid = {(int)grid[0], (int)grid[1], (int)grid[2]},
                            .arguments = run->binding->bits,
                            .print = print_line};
+    if (run->variant->checks != NULL)
+        watch_outputs(context, run, &launch);
     interp_run(context, run->variant->code, &launch);
 }
 

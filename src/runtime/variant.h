@@ -13,6 +13,7 @@ struct Variant {
     tilec_call call;                  /* a copy of the call that made it, so that it can be emitted again */
     bool stays_in_arguments;          /* it reaches no memory but through its tensors */
     const struct HostCode *host_code; /* a GPU's plan */
+    const struct Checks *checks;      /* if it was compiled with the checker */
     void *code;                       /* the back end's own */
     Context *context;                 /* the compilation's, if the code points into it */
     struct Kept *kept;

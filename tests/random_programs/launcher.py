@@ -1,0 +1,178 @@
+"""Runs programs through tilec in a child process, so that a crash or a hang is a finding and not the end."""
+
+import ctypes
+import linecache
+import mmap
+import multiprocessing
+import re
+import types
+from typing import NamedTuple
+
+import numpy as np
+from gpu_support import GpuView
+from program import is_float
+
+import tilec
+import tilec.language
+
+PATIENCE = 100  # seconds
+LARGE_BYTES = 9 << 20
+MARGIN, FILLER = 64, 0xA5
+
+
+class Failure(NamedTuple):
+    kind: str  # stays the same while a program shrinks
+    details: str = ""
+
+
+TOO_LARGE = Failure("too large")  # for the target, which said so
+
+
+class Arena:
+    """Room for one allocation, with a page after it that faults when touched."""
+
+    def __init__(self):
+        self.bytes = np.frombuffer(mmap.mmap(-1, LARGE_BYTES + mmap.PAGESIZE), np.uint8)[:LARGE_BYTES]
+        fence = ctypes.c_void_p(self.bytes.ctypes.data + LARGE_BYTES)
+        assert ctypes.CDLL(None).mprotect(fence, mmap.PAGESIZE, 0) == 0
+
+    def place(self, contents, is_large):
+        """Returns the tensor, and the bytes to check afterwards: its own, with margins."""
+        begin = MARGIN if is_large else (LARGE_BYTES - contents.nbytes) // 16 * 16
+        window = self.bytes[begin - MARGIN : begin + contents.nbytes + MARGIN]
+        window[:] = FILLER
+        tensor = self.bytes[begin:].view(contents.dtype)
+        tensor[: len(contents)] = contents
+        return tensor if is_large else tensor[: len(contents)], window
+
+
+class Gpu:
+    """The driver's own calls, since PyTorch takes seconds to start."""
+
+    def __init__(self):
+        self.driver, self.buffers, context = ctypes.CDLL("libcuda.so.1"), {}, ctypes.c_void_p()
+        self.call("cuInit", 0)
+        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+        self.call("cuCtxSetCurrent", context)
+
+    def call(self, name, *arguments):
+        if status := getattr(self.driver, name)(*arguments):
+            raise RuntimeError(f"{name} gave CUDA error {status}")
+
+    def buffer(self, index):
+        if index not in self.buffers:
+            self.buffers[index] = ctypes.c_uint64()
+            self.call("cuMemAlloc_v2", ctypes.byref(self.buffers[index]), ctypes.c_size_t(2 << 20))
+        return self.buffers[index]
+
+    def send(self, index, window):
+        self.call("cuMemcpyHtoD_v2", self.buffer(index), window.ctypes, ctypes.c_size_t(window.nbytes))
+
+    def fetch(self, index, window):
+        self.call("cuMemcpyDtoH_v2", window.ctypes, self.buffer(index), ctypes.c_size_t(window.nbytes))
+
+
+def load_kernel(source):
+    path = "<random program>"
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+    module = types.ModuleType("random_program")
+    module.triton, module.tl = tilec, tilec.language
+    exec(compile(source, path, "exec"), vars(module))
+    return module.kernel
+
+
+def compare(program, index, window, expected):
+    """NaN equals NaN, and the two zeros are equal: nothing says which one an operation gives."""
+    names = [
+        name for name, value in program.arguments.items() if isinstance(value, tuple) and value[0] == index
+    ]
+    if (window[:MARGIN] != FILLER).any() or (window[MARGIN + expected.nbytes :] != FILLER).any():
+        return Failure("wrong", f"memory beside {names} was written")
+    actual = window[MARGIN : MARGIN + expected.nbytes].view(expected.dtype)
+    if actual.tobytes() == expected.tobytes():
+        return None
+    if expected.dtype == bool:
+        actual, expected = actual.view(np.uint8), expected.view(np.uint8)
+    with np.errstate(all="ignore"):
+        wrong = (actual != expected) & ~(
+            (actual != actual) & (expected != expected) & is_float(expected.dtype)
+        )
+    places = np.flatnonzero(wrong)
+    few = places[:6]
+    details = f"{len(places)} elements of {names}: at {few} got {actual[few]}, not {expected[few]}"
+    return Failure("wrong", details) if len(places) else None
+
+
+class Child:
+    def __init__(self):
+        self.arenas, self.gpu = [], None
+
+    def launch(self, program, target, expected):
+        on_gpu = target.startswith(("cuda", "sm_"))
+        self.gpu = self.gpu or (Gpu() if on_gpu else None)
+        self.arenas += [Arena() for _ in expected[len(self.arenas) :]]
+        placed = [
+            self.arenas[i].place(program.contents(i)[: len(final)], program.is_large and not on_gpu)
+            for i, final in enumerate(expected)
+        ]
+
+        def argument(value):
+            if not isinstance(value, tuple):
+                return value
+            index, offset = value
+            tensor = placed[index][0][offset:]
+            return (
+                GpuView(tensor, self.gpu.buffer(index).value + MARGIN + offset * tensor.itemsize)
+                if on_gpu
+                else tensor
+            )
+
+        for index, (_, window) in enumerate(placed * on_gpu):
+            self.gpu.send(index, window)
+        options = program.options | ({} if target == "cuda" else {"_target": target})
+        load_kernel(program.source)[program.grid](*map(argument, program.arguments.values()), **options)
+        for index, (_, window) in enumerate(placed * on_gpu):
+            self.gpu.fetch(index, window)
+        failures = (compare(program, i, placed[i][1], final) for i, final in enumerate(expected))
+        return next(filter(None, failures), None)
+
+    def serve(self, pipe):
+        while request := pipe.recv():
+            try:
+                pipe.send(self.launch(*request))
+            except tilec.OutOfResources:
+                pipe.send(TOO_LARGE)
+            except Exception as error:
+                cause = re.sub(r"^.*?error: ", "", str(error).split("\n")[0])
+                pipe.send(Failure(re.sub(r"\S*\d\S*", "#", cause)[:70], str(error)[:2000]))
+
+
+class Launcher:
+    def __init__(self, start_method="fork"):
+        self.context, self.process = multiprocessing.get_context(start_method), None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.process.kill()
+            self.process.join()
+            self.process = None
+
+    def run(self, program, target, expected):
+        """Returns a Failure, or None if the target gives what the model expects."""
+        if not self.process:
+            self.pipe, theirs = multiprocessing.Pipe()
+            self.process = self.context.Process(target=Child().serve, args=[theirs], daemon=True)
+            self.process.start()
+            theirs.close()
+        self.pipe.send((program, target, expected))
+        try:
+            failure = self.pipe.recv() if self.pipe.poll(PATIENCE) else Failure("hang")
+        except EOFError:
+            self.process.join()
+            failure = Failure("crash", f"exit code {self.process.exitcode}")
+        if failure and (failure.kind in ("hang", "crash") or "CUDA" in failure.details):
+            self.__exit__()
+        return failure

@@ -1,0 +1,82 @@
+"""A short run of the random programs, and every program that once showed a fault. `fuzz.py` runs for longer."""
+
+from pathlib import Path
+
+import pytest
+from fuzz import defined_program, investigate
+from launcher import TOO_LARGE, Launcher
+from model import run_model
+from program import Program
+from shrink import shrink
+from tiles import Undefined
+
+TARGETS = dict(cpu=["native", "portable", "native"], interp=["interp"], sim=["sim", "sim_80"], cuda=["cuda"])
+COUNTS = dict(cpu=24, interp=150, sim=100, cuda=100)
+
+
+@pytest.fixture
+def check(backend):
+    """A forked child cannot use its parent's GPU, so on one the child is started afresh."""
+    with Launcher("spawn" if backend == "cuda" else "fork") as launcher:
+
+        def run(program, expected, target):
+            failure = launcher.run(program, target, expected)
+            assert failure in (None, TOO_LARGE), investigate(launcher, program, target, failure, 20)
+            return failure is None
+
+        yield run
+
+
+def test_seeded_programs(backend, check):
+    programs, targets = filter(None, map(defined_program, range(COUNTS[backend]))), TARGETS[backend]
+    agreed = sum(check(*defined, targets[i % len(targets)]) for i, defined in enumerate(programs))
+    assert agreed > 0.9 * COUNTS[backend]
+
+
+def test_programs_that_once_failed(backend, check):
+    """Each runs on the kind of target that it failed on, which its first line names."""
+    for path in sorted((Path(__file__).parent / "regressions").iterdir()):
+        program, target = Program.parse(path.read_text()), path.read_text()[2:].split(":")[0]
+        kind = (
+            "sim" if target.startswith(("sim", "sm_", "cuda")) else "interp" if target == "interp" else "cpu"
+        )
+        if backend == kind and not target.startswith(("sm_", "cuda")):
+            assert check(program, run_model(program), target), path
+        elif backend in (kind, "interp") or (backend, kind) == ("cuda", "sim"):
+            assert check(program, run_model(program), TARGETS[backend][0]), path
+
+
+def tiny_program(*lines, grid=(2,)):
+    source = "\n    ".join(["@triton.jit\ndef kernel(x, y):", "i = tl.arange(0, 4)", *lines])
+    return Program(source, grid, dict(x=(0, 0), y=(1, 0)), [("float32", False), ("int32", True)])
+
+
+@pytest.mark.parametrize(
+    "line, reason",
+    [
+        ("tl.store(y + i, i)", "a race"),
+        ("tl.store(y + tl.program_id(0) + i * 0, i)", "lanes that store to one place"),
+        ("tl.load(y + i - 1)", "out of bounds"),
+        ("tl.sum(tl.load(x + i), 0)", "an inexact sum"),
+        ("i // i", "a remainder by zero"),
+        ("tl.atomic_add(y + i, i) + 1", "a race"),
+    ],
+)
+def test_model_refuses_what_is_undefined(line, reason):
+    with pytest.raises(Undefined, match=reason):
+        run_model(tiny_program(line))
+
+
+def test_wrong_result_is_noticed():
+    expected = run_model(tiny_program("tl.store(y + i, i)", grid=(1,)))
+    with Launcher() as launcher:
+        assert (
+            launcher.run(tiny_program("tl.store(y + i, i | 1)", grid=(1,)), "interp", expected).kind
+            == "wrong"
+        )
+
+
+def test_shrinker_keeps_only_the_fault():
+    program = next(p for p, _ in filter(None, map(defined_program, range(99))) if "tl.cumsum" in p.source)
+    shrunk = shrink(program, lambda candidate, expected: "tl.cumsum" in candidate.source, 60)
+    assert "tl.cumsum" in shrunk.source and len(shrunk.source) < len(program.source) / 3
