@@ -23,7 +23,7 @@ typedef struct Protected {
 } Protected;
 
 typedef struct Track {
-    bool is_gpu;
+    bool is_gpu, will_run;
     tilec_device device;
     void *stream;
     LIST(Protected) tensors;
@@ -121,7 +121,7 @@ static void protect(Tuner *tuner, const Binding *binding, const Leaf *leaf)
     if (wanted.size == 0)
         return;
     LIST_PUSH(tuner->context, &track->tensors, wanted);
-    if (!(tensor->flags & TILEC_TUNE_RESTORE))
+    if (!track->will_run || !(tensor->flags & TILEC_TUNE_RESTORE))
         return;
     void **saved = &track->tensors.items[track->tensors.count - 1].saved;
     if (tilec_device_allocate(track->device, wanted.size, saved, NULL) != TILEC_OK)
@@ -130,9 +130,10 @@ static void protect(Tuner *tuner, const Binding *binding, const Leaf *leaf)
     cuda_check(tuner->context, copy(track, *saved, wanted.begin, wanted.size), "save a tensor for tuning");
 }
 
-void track_open(Tuner *tuner)
+void track_open(Tuner *tuner, bool will_run)
 {
     Track *track = tuner->track = NEW(tuner->context, Track);
+    track->will_run = will_run;
     track->device = tuner->model->device;
     track->is_gpu = track->device.kind == TILEC_DEVICE_CUDA;
     track->stream = tuner->model->call.stream;
@@ -141,7 +142,7 @@ void track_open(Tuner *tuner)
         for (int leaf = 0; tuner->candidates[i].status == TILEC_OK && leaf < binding->leaf_count; leaf++)
             protect(tuner, binding, &binding->leaves[leaf]);
     }
-    if (!track->is_gpu || tuner->request.timer != NULL)
+    if (!will_run || !track->is_gpu || tuner->request.timer != NULL)
         return;
     tilec_device_allocate(track->device, FLUSH_BYTES, &track->flush, NULL); /* without it, runs are warm */
     for (int i = 0; i < 2 * MAX_RUNS_AT_ONCE; i++)
@@ -154,7 +155,7 @@ tilec_status track_close(Tuner *tuner, tilec_report **report)
     if (track == NULL)
         return TILEC_OK;
     tilec_status status = zero_tensors(track, report);
-    if (track->is_gpu)
+    if (track->is_gpu && track->will_run)
         cuda.stream_wait(track->stream);
     for (int i = 0; i < track->tensors.count; i++)
         tilec_device_free(track->device, track->tensors.items[i].saved);

@@ -207,7 +207,7 @@ static void race(Tuning *tuning)
 {
     Tuner *tuner = &tuning->tuner;
     Candidate *const end = tuner->candidates + tuner->count;
-    track_open(tuner);
+    track_open(tuner, true);
     compile_all(tuning);
     Candidate *opener = NULL;
     for (Candidate *candidate = tuner->candidates; candidate < end; candidate++) {
@@ -266,11 +266,12 @@ static void tune(Context *context, void *argument)
 
     const char *key = is_emulated(tuner) || request->timer ? NULL : record_key(tuner);
     tuning->winner = key && tuning->mode <= MODE_OFF ? record_find(tuner, key) : -1;
-    if (tuning->winner >= 0 && compile_here(tuning, &tuner->candidates[tuning->winner]))
-        return;
+    bool is_recorded = tuning->winner >= 0 && compile_here(tuning, &tuner->candidates[tuning->winner]);
     bool has_callbacks = request->timer || request->before_run || request->after_run;
-    if (tuning->mode == MODE_OFF || (is_emulated(tuner) && !has_callbacks) || is_being_captured(tuner)) {
-        tuning->winner = first_that_compiles(tuning);
+    if (is_recorded || tuning->mode == MODE_OFF || (is_emulated(tuner) && !has_callbacks) ||
+        is_being_captured(tuner)) {
+        tuning->winner = is_recorded ? tuning->winner : first_that_compiles(tuning);
+        track_open(tuner, false); /* a first launch finds the same zeros, whether or not there was a race */
         return;
     }
     if (tuner->target.backend == BACKEND_CPU && !has_callbacks)

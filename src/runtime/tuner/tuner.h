@@ -44,8 +44,8 @@ void workshop_close(Tuner *tuner);
 
 /* ---- trials.c ---- */
 
-/* Saves the tensors that must be restored, and gets what timing needs. */
-void track_open(Tuner *tuner);
+/* Finds the tensors to protect. If anything `will_run`, also saves them and gets what timing needs. */
+void track_open(Tuner *tuner, bool will_run);
 
 /* Runs the candidate `count` times, or has the caller's timer do so, and keeps its best time. A failure goes
  * to the candidate's status and report. */
