@@ -14,10 +14,6 @@
 
 #define TILEC_VERSION "0.1.0"
 
-#ifndef TILEC_API
-#define TILEC_API __attribute__((visibility("default")))
-#endif
-
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -292,6 +288,33 @@ typedef struct tilec_tuning {
  * needs too many resources loses. A single candidate is not timed. The caller then launches the winner. */
 TILEC_API tilec_status tilec_tune(tilec_kernel *kernel, const tilec_tuning *tuning, size_t *best,
                                   tilec_report **report);
+
+/* ---- Building ahead of time ---- */
+
+/* One version of a function. Entries with one name are tried in order, and take arguments of the same types.
+ */
+typedef struct tilec_build_entry {
+    size_t struct_size;
+    const char *function; /* its name in C; NULL for the kernel's own */
+    tilec_kernel *kernel;
+    /* A typical call, whose tensors need no memory. It fixes the constants and options; the other arguments
+     * become the function's. Without `grid_text`, the version serves only this call's integers. */
+    const tilec_call *call;
+    const char *condition; /* when this version may run, as in "n <= 4096"; NULL for always */
+} tilec_build_entry;
+
+typedef struct tilec_build_request {
+    size_t struct_size;
+    const char *name; /* the source includes "NAME.h" */
+    const tilec_build_entry *const *entries;
+    size_t entry_count;
+    const char *const *targets; /* CPUs or GPUs, the best first; by default avx512, avx2 and portable */
+    size_t target_count;
+} tilec_build_request;
+
+/* Gives a C file and its header, each for `tilec_free`, whose functions need nothing of tilec's to run. */
+TILEC_API tilec_status tilec_build(const tilec_build_request *request, char **source, char **header,
+                                   tilec_report **report);
 
 /* ---- Devices and the cache ---- */
 

@@ -9,6 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef TILEC_API
+#define TILEC_API __attribute__((visibility("default")))
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -97,7 +101,7 @@ typedef struct tilec_host {
 
 /* Counts through the dotted names that the languages define, such as "triton.language.load", so that a
  * host can offer each as a bare marker. Calls `visit` once for each, and returns false if memory ran out. */
-bool tilec_list_language(void (*visit)(void *state, const char *dotted_name), void *state);
+TILEC_API bool tilec_list_language(void (*visit)(void *state, const char *dotted_name), void *state);
 
 #ifdef __cplusplus
 }

@@ -495,6 +495,13 @@ Key binding_seal(Binding *binding, uint64_t device)
     return binding_key(binding);
 }
 
+void binding_forget_facts(Binding *binding)
+{
+    binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
+    for (int leaf = 0; leaf < binding->leaf_count; leaf++)
+        binding->words[binding->leaves[leaf].word] &= FACT_CONSTANT - 1;
+}
+
 LeafFacts leaf_facts(const Binding *binding, int leaf)
 {
     uint64_t word = binding->words[binding->leaves[leaf].word];

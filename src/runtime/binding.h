@@ -63,6 +63,9 @@ static inline Key binding_key(const Binding *binding)
     return (Key){.words = binding->words, .count = (size_t)binding->word_count, .hash = binding->hash};
 }
 
+/* Makes the key that of the variant which serves any arguments of these types, under no guard. */
+void binding_forget_facts(Binding *binding);
+
 /* What the key says of a leaf. */
 typedef struct LeafFacts {
     tilec_dtype dtype;

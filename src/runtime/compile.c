@@ -38,6 +38,7 @@ static void run_front_end(Context *context, const OpenHost *host, void *argument
                             .is_gluon = kernel->definition.is_gluon,
                             .debug = (binding->call.switches & TILEC_DEBUG) || setting_is_on("TRITON_DEBUG"),
                             .dot_precision = setting("TRITON_F32_DEFAULT"),
+                            .keeps_products_apart = binding->call.switches & TILEC_NO_FP_FUSION,
                             .print = print_statically,
                             .print_state = compilation};
     tilec_object arguments = argument_objects(context, host, binding);
@@ -90,13 +91,6 @@ void compilation_start(Compilation *compilation, const Binding *binding, bool is
     run_step(compilation, start);
 }
 
-static void forbid_fusion(Op *op, void *unused)
-{
-    (void)unused;
-    if (op->opcode == OP_ADD || op->opcode == OP_SUB || op->opcode == OP_MUL)
-        op->attributes.may_fuse = false;
-}
-
 /* Tells the IR what the launch has checked. This comes after the front end, so that it cannot change what
  * compiles; a parameter that is replaced by its value stays, unused. */
 static Function *specialize(const Function *source, const Binding *binding)
@@ -114,8 +108,6 @@ static Function *specialize(const Function *source, const Binding *binding)
     }
     FOR_EACH_OP (op, source->body)
         rewrite_op(&rewriter, op);
-    if (binding->call.switches & TILEC_NO_FP_FUSION)
-        walk_ops(function->body, forbid_fusion, NULL);
     return function;
 }
 
@@ -195,7 +187,8 @@ static void build(Context *context, void *argument)
     generate(compilation);
     if (compilation->plan != NULL)
         compilation->variant->host_code = host_code_of(compilation->variant, compilation->plan);
-    backend_of(&compilation->target)->load(compilation);
+    if (!compilation->is_for_text)
+        backend_of(&compilation->target)->load(compilation);
 }
 
 void compilation_build(Compilation *compilation)
@@ -203,7 +196,7 @@ void compilation_build(Compilation *compilation)
     run_step(compilation, build);
 }
 
-static tilec_status report_outcome(const Compilation *compilation, tilec_report **report)
+tilec_status compilation_report(const Compilation *compilation, tilec_report **report)
 {
     return compilation->context ? report_context(report, compilation->context, compilation->status)
                                 : report_no_memory(report);
@@ -211,7 +204,7 @@ static tilec_status report_outcome(const Compilation *compilation, tilec_report 
 
 tilec_status compilation_finish(Compilation *compilation, const Variant **variant, tilec_report **report)
 {
-    tilec_status status = report_outcome(compilation, report);
+    tilec_status status = compilation_report(compilation, report);
     Variant *made = compilation->variant;
     if (status == TILEC_OK && (backend_of(&made->target)->runs_ir || made->checks != NULL))
         made->context = compilation->context;
@@ -315,7 +308,7 @@ tilec_status emit_text(Binding *binding, tilec_format format, char **text, tilec
     Emission emission = {.format = format};
     compilation_start(&emission.compilation, binding, true, report);
     run_step(&emission.compilation, emit);
-    tilec_status status = report_outcome(&emission.compilation, report);
+    tilec_status status = compilation_report(&emission.compilation, report);
     compilation_abandon(&emission.compilation);
     *text = emission.text;
     return status;

@@ -22,8 +22,11 @@ typedef struct Compilation {
 void compilation_start(Compilation *compilation, const Binding *binding, bool is_for_text,
                        tilec_report **report);
 
-/* Generates the code and loads it. Does nothing after a failure. */
+/* Generates the code and, unless it is for text, loads it. Does nothing after a failure. */
 void compilation_build(Compilation *compilation);
+
+/* Passes on its warnings and its failure. */
+tilec_status compilation_report(const Compilation *compilation, tilec_report **report);
 
 /* Reports, frees the compilation, and gives the variant to the kernel. */
 tilec_status compilation_finish(Compilation *compilation, const Variant **variant, tilec_report **report);

@@ -128,3 +128,27 @@ tilec_status launch_grid(const Variant *variant, const LaunchSlots *launch, cons
     }
     return TILEC_OK;
 }
+
+/* The copy engine only needs to know a type to pad with its NaN, or to reduce into it. */
+int map_dtype_code(const TensorMapFormat *format)
+{
+    static const int codes[DTYPE_COUNT] = {
+        [DTYPE_I16] = 1, [DTYPE_U16] = 1,     [DTYPE_U32] = 2, [DTYPE_I32] = 3,
+        [DTYPE_U64] = 4, [DTYPE_POINTER] = 4, [DTYPE_I64] = 5, [DTYPE_F16] = 6,
+        [DTYPE_F32] = 7, [DTYPE_F64] = 8,     [DTYPE_BF16] = 9};
+    return codes[format->dtype];
+}
+
+int map_swizzle_code(const TensorMapFormat *format)
+{
+    return format->swizzle_bytes == 128 ? 3 : format->swizzle_bytes / 32;
+}
+
+const char *ptx_entry_name(Context *context, const char *ptx)
+{
+    static const char opening[] = "\n.visible .entry ";
+    const char *entry = strstr(ptx, opening);
+    ENSURE(context, entry != NULL);
+    entry += strlen(opening);
+    return string_copy(context, entry, strcspn(entry, "( \n"));
+}

@@ -48,4 +48,9 @@ bool guard_holds(const Variant *variant, const Binding *binding);
 tilec_status launch_grid(const Variant *variant, const LaunchSlots *launch, const uint64_t *slots,
                          int grid[3], tilec_report **report);
 
+/* What the driver calls things. */
+int map_dtype_code(const TensorMapFormat *format);
+int map_swizzle_code(const TensorMapFormat *format);
+const char *ptx_entry_name(Context *context, const char *ptx);
+
 #endif

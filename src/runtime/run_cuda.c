@@ -84,10 +84,7 @@ static void load_image(Compilation *compilation, const Function *kernel, Module 
         cache_put(&cache, CACHE_CUBIN, key, image);
         cuda_check(context, cuda.module_load(&module->module, image.data), "load the kernel");
     }
-    const char *entry = strstr(ptx, "\n.visible .entry ");
-    ENSURE(context, entry != NULL);
-    entry += strlen("\n.visible .entry ");
-    const char *name = string_copy(context, entry, strcspn(entry, "( \n"));
+    const char *name = ptx_entry_name(context, ptx);
     cuda_check(context, cuda.module_function(&module->function, module->module, name), "load the kernel");
     module->waits_for_predecessor = strstr(ptx, "griddepcontrol.wait") != NULL;
 }
@@ -152,16 +149,6 @@ static void load(Compilation *compilation)
         fail_again(context);
 }
 
-/* The copy engine only needs to know a type to pad with its NaN, or to reduce into it. */
-static int map_dtype(DType dtype)
-{
-    static const int codes[DTYPE_COUNT] = {
-        [DTYPE_I16] = 1, [DTYPE_U16] = 1,     [DTYPE_U32] = 2, [DTYPE_I32] = 3,
-        [DTYPE_U64] = 4, [DTYPE_POINTER] = 4, [DTYPE_I64] = 5, [DTYPE_F16] = 6,
-        [DTYPE_F32] = 7, [DTYPE_F64] = 8,     [DTYPE_BF16] = 9};
-    return codes[dtype];
-}
-
 /* The driver counts axes from the innermost, whose stride it leaves out. */
 static CudaResult encode_map(const MapSlots *source, const uint64_t *slots, void *encoded)
 {
@@ -179,9 +166,9 @@ static CudaResult encode_map(const MapSlots *source, const uint64_t *slots, void
         strides[axis] = map.stride_bytes[from];
         box[axis] = format->box[from];
     }
-    int swizzle = format->swizzle_bytes == 128 ? 3 : format->swizzle_bytes / 32;
-    return cuda.encode_map(encoded, map_dtype(format->dtype), format->rank, map.base, extents, strides + 1,
-                           box, steps, NO_INTERLEAVE, swizzle, PROMOTE_128_BYTES, format->pads_with_nan);
+    return cuda.encode_map(encoded, map_dtype_code(format), format->rank, map.base, extents, strides + 1, box,
+                           steps, NO_INTERLEAVE, map_swizzle_code(format), PROMOTE_128_BYTES,
+                           format->pads_with_nan);
 }
 
 static tilec_status launch(const Variant *variant, const Binding *binding, int index, uint64_t *slots,

@@ -1,0 +1,11 @@
+# What two of the runtime's tests need beyond the library.
+
+# A test that is linked with this finds it loaded already when the runtime opens the driver by name.
+add_library(mock_driver SHARED tests/c/mock/driver.c)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock)
+target_include_directories(mock_driver PRIVATE include src)
+target_link_libraries(test_driver PRIVATE mock_driver)
+
+foreach(function malloc calloc aligned_alloc posix_memalign free)
+  target_link_options(test_allocation PRIVATE LINKER:--wrap=${function})
+endforeach()

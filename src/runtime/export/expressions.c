@@ -1,0 +1,169 @@
+/* Grids and conditions, from Python to C. All arithmetic is in 64 bits, and rounds as Python's does. */
+#include "runtime/dtypes.h"
+#include "runtime/export/export.h"
+#include "syntax/syntax.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char expression_support[] =
+    "HELPER int64_t floor_divide(int64_t a, int64_t b)\n"
+    "{\n"
+    "    return b == 0 ? -1 : a / b - (a % b != 0 && (a < 0) != (b < 0));\n"
+    "}\n"
+    "HELPER int64_t modulo(int64_t a, int64_t b) { return a - floor_divide(a, b) * b; }\n"
+    "HELPER int64_t call_cdiv(int64_t a, int64_t b) { return floor_divide(a + b - 1, b); }\n"
+    "HELPER int64_t call_min(int64_t a, int64_t b) { return a < b ? a : b; }\n"
+    "HELPER int64_t call_max(int64_t a, int64_t b) { return a < b ? b : a; }\n"
+    "HELPER int64_t call_next_power_of_2(int64_t a)\n"
+    "{\n"
+    "    return a <= 1 ? a > 0 : (int64_t)((uint64_t)2 << (63 - __builtin_clzll((uint64_t)a - 1)));\n"
+    "}\n";
+
+typedef struct Translator {
+    Context *context;
+    const Binding *binding;
+} Translator;
+
+static const char *translate(const Translator *translator, const Node *node);
+
+static noreturn void refuse(const Translator *translator, const Node *node)
+{
+    fail_at(translator->context, TILEC_ERROR_ARGUMENT, node->span,
+            "a built function cannot compute this; use its integer arguments, + - * // %%, comparisons, and, "
+            "or, not, "
+            "if-else, cdiv, min, max and next_power_of_2");
+}
+
+static const char *translate_name(const Translator *translator, const Node *node)
+{
+    const Binding *binding = translator->binding;
+    int index = kernel_parameter_index(binding->kernel, node->name);
+    for (int i = (int)binding->kernel->definition.parameter_count; i < binding->value_count; i++)
+        index = strcmp(binding->values[i]->name, node->name) == 0 ? i : index;
+    const tilec_value *value = index < 0 ? NULL : binding->values[index];
+    if (value == NULL || (value->kind != TILEC_VALUE_INT && value->kind != TILEC_VALUE_BOOL))
+        fail_at(translator->context, TILEC_ERROR_ARGUMENT, node->span,
+                "'%s' is not an integer argument of %s", node->name, binding->kernel->definition.name);
+    for (int leaf = 0; leaf < binding->leaf_count; leaf++) {
+        if (binding->leaves[leaf].parameter != index)
+            continue;
+        if (dtype_is_float(public_dtypes[leaf_facts(binding, leaf).dtype].dtype))
+            refuse(translator, node);
+        return string_printf(translator->context, "(int64_t)a%d", leaf);
+    }
+    return string_printf(translator->context, "INT64_C(%" PRId64 ")", value->as.integer);
+}
+
+static const char *translate_binary(const Translator *translator, const Node *node)
+{
+    Context *context = translator->context;
+    const char *left = translate(translator, node->binary.left),
+               *right = translate(translator, node->binary.right);
+    switch (node->binary.op) {
+    case OPERATOR_ADD:
+    case OPERATOR_SUBTRACT:
+    case OPERATOR_MULTIPLY:
+        return string_printf(context, "(%s %s %s)", left, operator_text(node->binary.op), right);
+    case OPERATOR_FLOOR_DIVIDE:
+        return string_printf(context, "floor_divide(%s, %s)", left, right);
+    case OPERATOR_MODULO:
+        return string_printf(context, "modulo(%s, %s)", left, right);
+    case OPERATOR_AND:
+        return string_printf(context, "(%s != 0 ? %s : 0)", left, right);
+    case OPERATOR_OR:
+        return string_printf(context, "(%s != 0 ? %s : %s)", left, left, right);
+    default:
+        refuse(translator, node);
+    }
+}
+
+static const char *translate_comparison(const Translator *translator, const Node *node)
+{
+    Text text = {.context = translator->context};
+    const char *left = translate(translator, node->compare.first);
+    for (int i = 0; i < node->compare.links.count; i++) {
+        const Node *link = node->compare.links.items[i];
+        if (operator_method_stem(link->unary.op) == NULL)
+            refuse(translator, node);
+        const char *right = translate(translator, link->unary.operand);
+        text_printf(&text, "%s%s %s %s", i == 0 ? "(int64_t)(" : " && ", left, operator_text(link->unary.op),
+                    right);
+        left = right;
+    }
+    text_append(&text, ")");
+    return text_string(&text);
+}
+
+static const char *translate_call(const Translator *translator, const Node *node)
+{
+    static const struct {
+        const char *name;
+        int argument_count;
+    } functions[] = {{"cdiv", 2}, {"min", 2}, {"max", 2}, {"next_power_of_2", 1}};
+    const Node *callee = node->call.callee;
+    const char *name = callee->kind == NODE_NAME        ? callee->name
+                       : callee->kind == NODE_ATTRIBUTE ? callee->attribute.name
+                                                        : "";
+    NodeList arguments = node->call.arguments;
+    for (int i = 0; i < COUNT_OF(functions) && node->call.keywords.count == 0; i++)
+        if (strcmp(name, functions[i].name) == 0 && arguments.count == functions[i].argument_count)
+            return string_printf(translator->context, "call_%s(%s%s%s)", name,
+                                 translate(translator, arguments.items[0]), arguments.count > 1 ? ", " : "",
+                                 arguments.count > 1 ? translate(translator, arguments.items[1]) : "");
+    refuse(translator, node);
+}
+
+static const char *translate(const Translator *translator, const Node *node)
+{
+    Context *context = translator->context;
+    switch (node->kind) {
+    case NODE_NAME:
+        return translate_name(translator, node);
+    case NODE_INTEGER:
+        if (node->integer.is_too_large || node->integer.value > INT64_MAX)
+            refuse(translator, node);
+        return string_printf(context, "INT64_C(%" PRId64 ")", (int64_t)node->integer.value);
+    case NODE_UNARY:
+        if (node->unary.op != OPERATOR_NOT && node->unary.op != OPERATOR_NEGATE)
+            refuse(translator, node);
+        return string_printf(context, "(int64_t)(0 %s %s)", node->unary.op == OPERATOR_NOT ? "==" : "-",
+                             translate(translator, node->unary.operand));
+    case NODE_BINARY:
+    case NODE_LOGICAL:
+        return translate_binary(translator, node);
+    case NODE_COMPARE:
+        return translate_comparison(translator, node);
+    case NODE_CONDITIONAL:
+        return string_printf(context, "(%s != 0 ? %s : %s)",
+                             translate(translator, node->conditional.condition),
+                             translate(translator, node->conditional.then),
+                             translate(translator, node->conditional.otherwise));
+    case NODE_CALL:
+        return translate_call(translator, node);
+    default:
+        refuse(translator, node);
+    }
+}
+
+static const Node *parse(Context *context, const char *label, const char *text)
+{
+    return parse_expression(context, source_decode(context, label, text, strlen(text)));
+}
+
+const char *expression_in_c(Context *context, const Binding *binding, const char *label, const char *text)
+{
+    return translate(&(Translator){context, binding}, parse(context, label, text));
+}
+
+const char *grid_in_c(Context *context, const Binding *binding, const char *text)
+{
+    const Node *grid = parse(context, "<grid>", text);
+    NodeList extents = grid->kind == NODE_TUPLE ? grid->items : (NodeList){.items = &grid, .count = 1};
+    if (extents.count == 0 || extents.count > 3)
+        fail_at(context, TILEC_ERROR_ARGUMENT, grid->span, "a grid has one, two or three extents");
+    const char *parts[] = {"1", "1", "1"};
+    for (int axis = 0; axis < extents.count; axis++)
+        parts[axis] = translate(&(Translator){context, binding}, extents.items[axis]);
+    return string_printf(context, "%s, %s, %s", parts[0], parts[1], parts[2]);
+}

@@ -1,0 +1,276 @@
+#include "driver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The signatures are the driver's. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter,performance-no-int-to-ptr) */
+
+enum { NO_CONTEXT = 201, RELAXED = 2 };
+
+MockDriver mock = {.version = 12040, .device_count = 2, .capability = 90};
+
+static int contexts[2] = {0, 1}; /* each holds its device */
+static _Thread_local int *stack[8], depth, capture_mode;
+
+#define NEED_CONTEXT()         \
+    do {                       \
+        if (depth == 0)        \
+            return NO_CONTEXT; \
+    } while (0)
+
+/* What would spoil a capture, unless the thread has asked to be let. */
+static void note_unsafe_call(void)
+{
+    mock.unsafe_calls += mock.is_capturing && capture_mode != RELAXED;
+}
+
+CudaResult cuDriverGetVersion(int *version)
+{
+    *version = mock.version;
+    return CUDA_OK;
+}
+CudaResult cuInit(unsigned flags)
+{
+    return mock.device_count > 0 ? CUDA_OK : CUDA_NO_DEVICE;
+}
+CudaResult cuGetErrorString(CudaResult result, const char **text)
+{
+    *text = "the mock says no";
+    return CUDA_OK;
+}
+CudaResult cuDeviceGetCount(int *count)
+{
+    *count = mock.device_count;
+    return CUDA_OK;
+}
+CudaResult cuDeviceGetName(char *name, int size, int device)
+{
+    snprintf(name, (size_t)size, "Mock GPU");
+    return CUDA_OK;
+}
+
+CudaResult cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    *value = attribute == 75   ? mock.capability / 10
+             : attribute == 76 ? mock.capability % 10
+             : attribute == 97 ? 227 << 10
+                               : 132;
+    return CUDA_OK;
+}
+
+CudaResult cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    *context = &contexts[device];
+    return CUDA_OK;
+}
+CudaResult cuCtxGetCurrent(void **context)
+{
+    *context = depth > 0 ? stack[depth - 1] : NULL;
+    return CUDA_OK;
+}
+CudaResult cuCtxGetDevice(int *device)
+{
+    NEED_CONTEXT();
+    *device = *stack[depth - 1];
+    return CUDA_OK;
+}
+CudaResult cuCtxGetId(void *context, uint64_t *identity)
+{
+    *identity = (uint64_t) * (int *)context;
+    return CUDA_OK;
+}
+CudaResult cuCtxPushCurrent_v2(void *context)
+{
+    stack[depth++] = context;
+    return CUDA_OK;
+}
+CudaResult cuCtxPopCurrent_v2(void **context)
+{
+    NEED_CONTEXT();
+    *context = stack[--depth];
+    return CUDA_OK;
+}
+
+/* A link is the PTX that it was given, and so is its image. */
+CudaResult cuLinkCreate_v2(unsigned count, const int *options, void **values, void **link)
+{
+    NEED_CONTEXT();
+    *link = calloc(1, sizeof(char *));
+    return CUDA_OK;
+}
+
+CudaResult cuLinkAddData_v2(void *link, int kind, const void *data, size_t size, const char *name,
+                            unsigned count, int *options, void **values)
+{
+    *(char **)link = strdup(data);
+    mock.assemblies++;
+    return mock.assembly_result;
+}
+
+CudaResult cuLinkComplete(void *link, void **image, size_t *size)
+{
+    *image = *(char **)link;
+    *size = strlen(*image) + 1;
+    return CUDA_OK;
+}
+CudaResult cuLinkDestroy(void *link)
+{
+    free(*(char **)link);
+    free(link);
+    return CUDA_OK;
+}
+
+CudaResult cuModuleLoadData(void **module, const void *image)
+{
+    note_unsafe_call();
+    NEED_CONTEXT();
+    mock.modules++;
+    *module = strdup(image);
+    return CUDA_OK;
+}
+
+CudaResult cuModuleUnload(void *module)
+{
+    NEED_CONTEXT();
+    mock.modules--;
+    free(module);
+    return CUDA_OK;
+}
+CudaResult cuModuleGetFunction(void **function, void *module, const char *name)
+{
+    *function = module;
+    return strstr(module, name) ? CUDA_OK : 500;
+}
+CudaResult cuFuncGetAttribute(int *value, int attribute, void *function)
+{
+    *value = attribute == 0 ? 1024 : attribute == 4 ? 40 : 0;
+    return CUDA_OK;
+}
+CudaResult cuFuncSetAttribute(void *function, int attribute, int value)
+{
+    return CUDA_OK;
+}
+
+CudaResult cuLaunchKernelEx(const CudaLaunchConfig *config, void *function, void **arguments, void **extra)
+{
+    const char *target = strstr(function, ".target ") + strlen(".target ");
+    snprintf(mock.target, sizeof mock.target, "%.*s", (int)strcspn(target, "\n"), target);
+    mock.launches++;
+    mock.config = *config;
+    for (int i = 0; i < mock.argument_count; i++)
+        memcpy(&mock.arguments[i], arguments[i], sizeof *mock.arguments);
+    return mock.launch_result ? mock.launch_result : cuCtxGetDevice(&mock.launch_device);
+}
+
+CudaResult cuTensorMapEncodeTiled(void *map, int dtype, unsigned rank, CudaPointer base,
+                                  const uint64_t *extents, const uint64_t *strides, const unsigned *box,
+                                  const unsigned *steps, int interleave, int swizzle, int promotion, int fill)
+{
+    mock.map.rank = rank;
+    memcpy(mock.map.box, box, rank * sizeof *box);
+    memcpy(mock.map.extents, extents, rank * sizeof *extents);
+    memcpy(mock.map.strides, strides, (rank - 1) * sizeof *strides);
+    return (uintptr_t)map % 64 == 0 && base % 16 == 0 ? CUDA_OK : 1;
+}
+
+/* A large block is refused, so that the tuner goes without one to flush the cache. */
+CudaResult cuMemAlloc_v2(CudaPointer *memory, size_t size)
+{
+    note_unsafe_call();
+    if (size > 64 << 20)
+        return CUDA_OUT_OF_MEMORY;
+    NEED_CONTEXT();
+    mock.allocations++;
+    *memory = (uintptr_t)malloc(size);
+    return CUDA_OK;
+}
+
+CudaResult cuMemFree_v2(CudaPointer memory)
+{
+    NEED_CONTEXT();
+    mock.allocations--;
+    free((void *)memory);
+    return CUDA_OK;
+}
+CudaResult cuMemcpyAsync(CudaPointer to, CudaPointer from, size_t size, void *stream)
+{
+    memmove((void *)to, (void *)from, size);
+    NEED_CONTEXT();
+    return CUDA_OK;
+}
+CudaResult cuMemsetD8Async(CudaPointer memory, unsigned char byte, size_t size, void *stream)
+{
+    memset((void *)memory, byte, size);
+    NEED_CONTEXT();
+    return CUDA_OK;
+}
+CudaResult cuStreamSynchronize(void *stream)
+{
+    mock.unsafe_calls += mock.is_capturing;
+    NEED_CONTEXT();
+    return CUDA_OK;
+}
+CudaResult cuStreamGetId(void *stream, uint64_t *identity)
+{
+    *identity = (uintptr_t)stream;
+    return CUDA_OK;
+}
+
+CudaResult cuStreamGetCaptureInfo_v2(void *stream, int *state, uint64_t *identity, void **graph, void *nodes,
+                                     size_t *node_count)
+{
+    *state = mock.is_capturing;
+    if (graph != NULL)
+        *graph = &mock;
+    return CUDA_OK;
+}
+
+CudaResult cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    int before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return CUDA_OK;
+}
+
+CudaResult cuUserObjectCreate(void **object, void *state, void (*destroy)(void *), unsigned references,
+                              unsigned flags)
+{
+    mock.destroy_graph_state = destroy;
+    *object = state;
+    return CUDA_OK;
+}
+
+CudaResult cuGraphRetainUserObject(void *graph, void *object, unsigned count, unsigned flags)
+{
+    mock.graph_state = object;
+    return CUDA_OK;
+}
+
+/* An event holds the blocks of the last launch before it, and that counts as the launch's time. */
+CudaResult cuEventCreate(void **event, unsigned flags)
+{
+    *event = calloc(1, sizeof(float));
+    return CUDA_OK;
+}
+CudaResult cuEventDestroy_v2(void *event)
+{
+    free(event);
+    return CUDA_OK;
+}
+CudaResult cuEventRecord(void *event, void *stream)
+{
+    *(float *)event = (float)mock.config.grid[0];
+    NEED_CONTEXT();
+    return CUDA_OK;
+}
+CudaResult cuEventElapsedTime(float *milliseconds, void *start, void *end)
+{
+    *milliseconds = *(float *)end;
+    return CUDA_OK;
+}
+
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter,performance-no-int-to-ptr) */

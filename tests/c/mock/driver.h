@@ -1,0 +1,39 @@
+/* A stand-in for NVIDIA's driver, built as libcuda.so.1. It runs no kernel: it has two GPUs whose memory is
+ * the host's, insists on a current context as the real one does, and notes what it was asked. */
+#ifndef TILEC_TESTS_MOCK_DRIVER_H
+#define TILEC_TESTS_MOCK_DRIVER_H
+
+#include "runtime/cuda.h"
+
+#include <stdatomic.h>
+
+typedef struct MockDriver {
+    /* Set by a test. */
+    int version, device_count, capability;
+    CudaResult assembly_result, launch_result;
+    bool is_capturing;
+    int argument_count; /* how many to note, each as 32 bits */
+
+    /* Read by a test. */
+    atomic_int assemblies, modules, allocations, launches, unsafe_calls;
+    int launch_device;
+    CudaLaunchConfig config;
+    uint32_t arguments[8];
+    char target[16];
+    struct {
+        unsigned rank, box[5];
+        uint64_t extents[5], strides[5];
+    } map;
+    void (*destroy_graph_state)(void *);
+    void *graph_state;
+} MockDriver;
+
+#pragma GCC visibility push(default)
+extern MockDriver mock;
+
+#define AS_PROTOTYPE(name, symbol, parameters) CudaResult symbol parameters;
+CUDA_FUNCTIONS(AS_PROTOTYPE)
+CudaResult cuDriverGetVersion(int *version);
+#pragma GCC visibility pop
+
+#endif
