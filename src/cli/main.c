@@ -1,16 +1,10 @@
 /* The commands of the `tilec` program. */
-#include "options.h"
+#include "job.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct Job {
-    tilec_kernel *kernel;
-    tilec_value *arguments; /* those without a name first */
-    tilec_call call;
-} Job;
 
 static tilec_device parse_device(const char *text)
 {
@@ -23,7 +17,7 @@ static tilec_device parse_device(const char *text)
     return (tilec_device){TILEC_DEVICE_CUDA, (int16_t)parse_count("--device cuda:N", text + strlen("cuda:"))};
 }
 
-static Job prepare_job(const Options *options)
+Job prepare_job(const Options *options)
 {
     size_t count = options->operands.count - 1;
     Job job = {.arguments = reserve(count, sizeof(tilec_value))};
@@ -187,6 +181,12 @@ static void show_cache(const Options *options)
 {
     const double mebibyte = 1 << 20;
     tilec_report *report;
+    if (options->export != NULL) {
+        char *text;
+        settle(tilec_tuning_export(&text, &report), &report);
+        write_file(options->export, text, strlen(text), "", 0);
+        tilec_free(text);
+    }
     if (options->clear != NULL)
         settle(tilec_cache_clear(&report), &report);
     tilec_cache_info info = {.struct_size = sizeof info};
@@ -199,6 +199,10 @@ static void show_cache(const Options *options)
 
 int main(int count, char **words)
 {
+    if (count > 1 && strcmp(words[1], "build") == 0) {
+        build(count, words);
+        return EXIT_DONE;
+    }
     Options options = parse_options(count, words);
     if (options.command == COMMAND_RUN)
         run(&options);

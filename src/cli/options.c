@@ -27,11 +27,22 @@ static const struct CommandInfo {
      "\nThe code is specialised for the arguments, as a launch's is. It needs no GPU or C compiler.\n"
      "\nExample:\n"
      "  tilec emit add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --format ptx\n"},
-    {COMMAND_CACHE, "cache", "[--clear]", "show or clear the disk cache", ""},
+    {COMMAND_BUILD, "build", "--output STEM FILE.py [ARGUMENT...] --grid GRID [--also ...] [--next ...]",
+     "turn kernels into a .c and a .h that need no tilec",
+     "  --also CHANGE...      another version of the function: the first, with these arguments and options\n"
+     "  --next FILE.py ...    another function\n" VALUES_HELP
+     "\nGive the arguments of a typical call. Constants are fixed, and the rest become the function's. It "
+     "is\n"
+     "fastest for arguments like those, and right for all.\n"
+     "\nExample:\n"
+     "  tilec build --output add add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1024 BLOCK=256 --grid 'cdiv(n,BLOCK)' "
+     "\\\n"
+     "      --when 'n < 100000' --also BLOCK=2048\n"},
+    {COMMAND_CACHE, "cache", "[--export FILE] [--clear]", "show or clear the disk cache", ""},
     {0},
 };
 
-#define COMPILING (COMMAND_RUN | COMMAND_EMIT)
+#define COMPILING (COMMAND_RUN | COMMAND_EMIT | COMMAND_BUILD)
 #define FIELD(name) offsetof(Options, name)
 
 static const struct OptionInfo {
@@ -47,14 +58,20 @@ static const struct OptionInfo {
     {COMMAND_RUN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
     {COMMAND_EMIT, "--format", "FORMAT", "ir (the default), c, ptx, source-ir or thread-ir", FIELD(format)},
     {COMMAND_EMIT, "--output", "FILE", "write to a file", FIELD(output)},
-    {COMPILING, "--target", "TARGET", "interp, sim, avx512, avx2, portable, or a GPU such as sm_90",
+    {COMMAND_BUILD, "--output", "STEM", "write STEM.c and STEM.h", FIELD(output)},
+    {COMMAND_BUILD, "--name", "NAME", "the function's name in C, if not the kernel's", FIELD(name)},
+    {COMMAND_BUILD, "--when", "CONDITION", "when this version may run: 'n <= 4096'", FIELD(when)},
+    {COMMAND_BUILD, "--target", "LIST", "avx512,avx2,portable (the default), or GPUs such as sm_90,sm_80",
      FIELD(target)},
+    {COMMAND_RUN | COMMAND_EMIT, "--target", "TARGET",
+     "interp, sim, avx512, avx2, portable, or a GPU such as sm_90", FIELD(target)},
     {COMPILING, "--num-warps", "N", "warps in a program, on a GPU", FIELD(num_warps)},
     {COMPILING, "--num-stages", "N", "depth of a loop's pipeline, on a GPU", FIELD(num_stages)},
     {COMPILING, "--num-ctas", "N", "blocks in a cluster, on a GPU", FIELD(num_ctas)},
     {COMPILING, "--debug", NULL, "test the kernel's assertions", FIELD(debug)},
     {COMMAND_RUN, "--check", NULL, "look for bad accesses and other faults, as TILEC_CHECK=1 does",
      FIELD(check)},
+    {COMMAND_CACHE, "--export", "FILE", "write the tuning records, for TILEC_TUNING_FILE", FIELD(export)},
     {COMMAND_CACHE, "--clear", NULL, "delete everything in it", FIELD(clear)},
     {0},
 };

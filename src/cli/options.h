@@ -4,7 +4,7 @@
 
 #include "cli.h"
 
-typedef enum Command { COMMAND_RUN = 1, COMMAND_EMIT = 2, COMMAND_CACHE = 4 } Command;
+typedef enum Command { COMMAND_RUN = 1, COMMAND_EMIT = 2, COMMAND_CACHE = 4, COMMAND_BUILD = 8 } Command;
 
 typedef struct Words {
     const char **items;
@@ -15,7 +15,7 @@ typedef struct Words {
 typedef struct Options {
     Command command;
     Words operands, saves;
-    const char *kernel, *grid, *device, *target, *format, *output;
+    const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *export;
     const char *num_warps, *num_stages, *num_ctas;
     const char *debug, *check, *clear;
 } Options;
