@@ -132,6 +132,8 @@ typedef struct TensorMapFormat {
     bool pads_with_nan;
 } TensorMapFormat;
 
+enum { MAX_LANES = 16 };
+
 /* Ops are told apart by these bytes, so write `(Attributes){.axis = 1}`, and intern what is pointed at. Stray
  * bytes can only keep two equal ops from being shared. */
 typedef union Attributes {
@@ -142,6 +144,7 @@ typedef union Attributes {
     Rounding rounding;
     Hint hint;
     uint8_t order[MAX_RANK];
+    uint8_t lanes[MAX_LANES];
     struct {
         int axis;
         bool reverse;

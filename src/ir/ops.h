@@ -5,6 +5,7 @@
 #include "ir/layout_ops.h"
 #include "ir/thread_ops.h"
 #include "ir/type.h"
+#include "ir/vector_ops.h"
 
 /* An op with none of READS, WRITES and PINNED, and none inside its blocks, is pure: it cannot trap, so it
  * may be dropped, shared or moved anywhere that its operands reach. */
@@ -164,6 +165,7 @@ typedef enum Trait {
     TILE_OPS(X) \
     MEMORY_OPS(X) \
     LAYOUT_OPS(X) \
+    VECTOR_OPS(X) \
     THREAD_OPS(X) \
     ASYNC_OPS(X) \
     CONTROL_OPS(X)

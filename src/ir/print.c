@@ -48,6 +48,12 @@ void describe_order(Text *text, const Op *op)
         text_printf(text, axis == 0 ? " order=%d" : ",%d", op->attributes.order[axis]);
 }
 
+void describe_lanes(Text *text, const Op *op)
+{
+    for (int lane = 0; lane < op->results[0]->type->shape[0]; lane++)
+        text_printf(text, lane == 0 ? " lanes=%d" : ",%d", op->attributes.lanes[lane]);
+}
+
 void describe_scan(Text *text, const Op *op)
 {
     text_printf(text, " axis=%d%s", op->attributes.axis, op->attributes.reverse ? " reverse" : "");

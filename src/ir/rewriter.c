@@ -65,6 +65,17 @@ static Value **resolve_control(Rewriter *rewriter, const Op *old, Value **operan
     return bits == 0 ? operands + 1 : NULL;
 }
 
+/* The value from outside a branch or loop that one of its results always is, or NULL. */
+static const Value *passed_through(const Op *op, int index)
+{
+    if (op->opcode == OP_FOR || op->opcode == OP_REPEAT)
+        return loop_next(op, index) == loop_carried(op, index) ? loop_initial(op, index) : NULL;
+    if (op->opcode != OP_IF)
+        return NULL;
+    const Value *if_true = block_yield(op->blocks[0])->operands[index];
+    return if_true == block_yield(op->blocks[1])->operands[index] ? if_true : NULL;
+}
+
 static Value **copy_op(Rewriter *rewriter, const Op *old, Value **operands)
 {
     Context *context = rewriter->builder.context;
@@ -92,8 +103,10 @@ void rewrite_copy(Rewriter *rewriter, const Op *old)
     Value **results = resolve_control(rewriter, old, operands);
     if (results == NULL)
         results = copy_op(rewriter, old, operands);
-    for (int i = 0; i < old->result_count; i++)
-        rewrite_as(rewriter, old->results[i], results[i]);
+    for (int i = 0; i < old->result_count; i++) {
+        const Value *passed = passed_through(old, i);
+        rewrite_as(rewriter, old->results[i], passed != NULL ? rewritten(rewriter, passed) : results[i]);
+    }
 }
 
 Value **rewrite_inline(Rewriter *rewriter, const Block *old, Value *const *arguments)
@@ -113,7 +126,14 @@ Block *rewrite_block(Rewriter *rewriter, const Block *old)
     Block *block = build_block(&rewriter->builder, old->kind);
     for (int i = 0; i < old->arguments.count; i++)
         block_add_argument(rewriter->builder.function, block, old->arguments.items[i]->type);
-    Value **yielded = rewrite_inline(rewriter, old, block->arguments.items);
+    for (int i = 0; i < old->arguments.count; i++) {
+        int carried = i - (old->parent->opcode == OP_FOR);
+        const Value *passed =
+            old->kind == BLOCK_LOOP && carried >= 0 ? passed_through(old->parent, carried) : NULL;
+        rewrite_as(rewriter, old->arguments.items[i],
+                   passed != NULL ? rewritten(rewriter, passed) : block->arguments.items[i]);
+    }
+    Value **yielded = rewrite_inline(rewriter, old, NULL);
     build_yield(&rewriter->builder, block_yield(old)->operand_count, yielded);
     return block;
 }

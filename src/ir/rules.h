@@ -20,8 +20,8 @@ TypeRule check_numbers, check_floats, check_integers, check_comparison, check_se
 
 /* Each appends its attributes, every one after a space. */
 Describer describe_fusion, describe_rounding, describe_hint, describe_constant, describe_axis, describe_order,
-    describe_scan, describe_dot, describe_memory, describe_atomic, describe_loop, describe_bytes,
-    describe_message, describe_assembly;
+    describe_lanes, describe_scan, describe_dot, describe_memory, describe_atomic, describe_loop,
+    describe_bytes, describe_message, describe_assembly;
 
 /* Those of layout_ops.h. */
 TypeRule check_convert, check_allocate, check_view, check_buffer_access, check_buffer_indices,

@@ -1,0 +1,71 @@
+#include "base/bits.h"
+#include "cpu/passes.h"
+#include "opt/opt.h"
+
+#include <ctype.h>
+
+/* Integers wrap, memory has no types, and the IR has already formed the multiply-adds. */
+#define COMMON_FLAGS \
+    "-std=gnu11", "-O2", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"
+#define AVX2_FLAGS COMMON_FLAGS, "-mavx2", "-mfma", "-mf16c"
+
+static const char *const *flags_for(CpuTarget target)
+{
+    static const char *const portable[] = {COMMON_FLAGS, NULL};
+    static const char *const avx2[] = {AVX2_FLAGS, NULL};
+    static const char *const avx512[] = {AVX2_FLAGS,   "-mavx512f",  "-mavx512vl",
+                                         "-mavx512bw", "-mavx512dq", NULL};
+    return target.vectors == CPU_AVX512 ? avx512 : target.vectors == CPU_AVX2 ? avx2 : portable;
+}
+
+/* The kernel's name, for profilers, in what C allows. */
+static const char *entry_name(const Function *function)
+{
+    Text name = {function->context};
+    text_append(&name, "kernel_");
+    for (const char *at = function->name; *at != '\0'; at++)
+        text_append_bytes(&name, isascii(*at) && isalnum(*at) ? at : "_", 1);
+    return text_string(&name);
+}
+
+/* Counts a cycle for each op. */
+static int64_t cost_of(const Block *block)
+{
+    enum { UNKNOWN_TRIP_COUNT = 64, MAX_COST = 1 << 30 };
+    int64_t cost = 0;
+    FOR_EACH_OP (op, block) {
+        int64_t trips = op->opcode == OP_FOR || op->opcode == OP_REPEAT ? UNKNOWN_TRIP_COUNT : 1;
+        if (op->opcode == OP_FOR && constant_integer(op->operands[0], &trips))
+            trips = (int64_t)MIN((uint64_t)trips, (uint64_t)MAX_COST);
+        cost = MIN(cost + (op->block_count > 0 ? trips * cost_of(op->blocks[0]) : 1), MAX_COST);
+    }
+    return cost;
+}
+
+static size_t scratch_bytes(const Function *function)
+{
+    FOR_EACH_OP (op, function->body)
+        if (op->opcode == OP_SCRATCH)
+            return SCRATCH_HEADER_BYTES + (size_t)op->attributes.bytes;
+    return SCRATCH_HEADER_BYTES;
+}
+
+static Function *tidied(Function *function)
+{
+    remove_dead_code(function);
+    verify_function(function);
+    return function;
+}
+
+CpuKernel cpu_compile(const Function *function, CpuTarget target)
+{
+    Merge merge = {.count = 1};
+    function = tidied(expand_block_accesses(function, NULL));
+    function = tidied(convert_dot_operands(function, target));
+    function = tidied(lower_to_vectors(function, target));
+    function = tidied(legalize_for_cpu(function, target));
+    const char *name = entry_name(function);
+    return (CpuKernel){
+        print_c(function, target, merge, name), name, flags_for(target), scratch_bytes(function), merge.count,
+        cost_of(function->body) / merge.count};
+}

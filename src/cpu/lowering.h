@@ -1,0 +1,187 @@
+/* What the files that turn tiles into loops over vectors share.
+ *
+ * Scalar ops and control flow are copied. An op that consumes a tile for good (a store, a reduction, a
+ * product, a tile that is to be kept) becomes a nest of loops, whose innermost goes a vector at a time along
+ * one axis and asks for its operands' elements there. A lazy operand is computed on the spot, so chains of
+ * ops fuse. */
+#ifndef TILEC_CPU_LOWERING_H
+#define TILEC_CPU_LOWERING_H
+
+#include "cpu/cpu.h"
+#include "cpu/storage.h"
+#include "ir/rewriter.h"
+
+/* A tile in scratch memory. If `panel_width` is set, the last axis is cut into panels that lie apart. */
+typedef struct View {
+    Value *base;
+    int64_t strides[MAX_RANK]; /* in elements */
+    int panel_width;
+    int64_t panel_stride;
+} View;
+
+/* Wherever the mask is false, the tile holds the scalar. The mask is NULL if nothing is known. */
+typedef struct Padding {
+    const Value *mask;
+    Value *scalar;
+} Padding;
+
+typedef struct Region {
+    int64_t begin, end;
+    int last_use;
+} Region;
+
+typedef struct Lowering {
+    Rewriter rewriter;
+    Builder *builder;
+    Context *context;
+    CpuTarget target;
+    int lanes;
+    FactTable *facts;
+    const AliasTable *aliases;
+    StoragePlan plan;
+    const View **views; /* by id, for the tiles that are in memory */
+    Padding *paddings;  /* by id */
+    int position;       /* of the op that is being lowered */
+    Value *scratch;
+    LIST(Region) regions; /* of scratch, in rising order */
+    int64_t scratch_bytes;
+} Lowering;
+
+/* Where elements are computed, and what is known there. */
+typedef struct Scope {
+    Lowering *lowering;
+    const struct Scope *outer;
+    Tracer tracer;
+    Map elements;
+    Map assumed;   /* the scalar that a tile is throughout this stretch of its row */
+    Map rows;      /* the first of a row of pointers that are adjacent throughout this stretch */
+    Map views;     /* copies of tiles that suit this nest better than where they are */
+    Value *active; /* the lanes that lie inside the tile, or NULL for all */
+} Scope;
+
+/* ---- vectors.c ---- */
+
+const Type *vector_type(const Lowering *lowering, const Type *element);
+Value *as_vector(Lowering *lowering, Value *scalar_or_vector);
+
+/* 0, 1, 2... in a dtype, and which lanes lie below an i64 count. */
+Value *lane_numbers(Lowering *lowering, DType dtype);
+Value *lanes_below(Lowering *lowering, Value *count);
+
+/* Lane i is lane `lanes[i]` of the two laid end to end. */
+Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes);
+
+/* Through a pointer to adjacent elements. `mask` may be NULL. */
+Value *load_vector(Lowering *lowering, Value *pointer, Value *mask, Value *other);
+void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values, bool streams);
+
+/* A counted loop that carries `state`, which holds the current values before, inside and after it. */
+typedef struct Loop {
+    Value *index;
+    Value *count;
+    Block *body;
+    int state_count;
+    Value **state, **initial;
+} Loop;
+
+Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state);
+void end_loop(Lowering *lowering, Loop *loop);
+
+/* Loops over every axis of a shape whose bit is not in `skipped`, setting the run's indices. */
+typedef struct Loops {
+    int count;
+    Loop loops[MAX_RANK];
+} Loops;
+
+Loops begin_loops(Lowering *lowering, const Type *shape, unsigned skipped, Run *run);
+void end_loops(Lowering *lowering, Loops *loops);
+
+/* ---- views.c ---- */
+
+/* Room that nothing else uses until the op at `last_use` is done. */
+Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, int last_use);
+
+/* Dense, with `axis` innermost (the last, for NO_AXIS) and the others in their order. */
+View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use);
+
+/* The wide axis along which elements are adjacent, or NO_AXIS. */
+int unit_axis(const View *view, const Type *type);
+
+Value *view_address(Lowering *lowering, const View *view, const Type *type, const Run *run);
+Value *read_view(const Scope *scope, const View *view, const Type *type, const Run *run);
+void write_view(const Scope *scope, const View *view, const Type *type, const Run *run, Value *values);
+
+/* Whether `transpose_view` can turn a tile whose elements are adjacent along `from` into one along `to`. */
+bool can_transpose(const Lowering *lowering, const Type *type, int from, int to);
+void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to);
+
+/* ---- elements.c ---- */
+
+Scope *open_scope(Lowering *lowering, const Scope *outer);
+const View *view_in_scope(const Scope *scope, const Value *tile);
+
+/* A run of a tile's elements, of at most a vector's length: a vector, or a scalar if they are all the same.
+ * Lanes past the run's end hold anything. */
+Value *elements_at(Scope *scope, const Value *tile, const Run *run);
+
+/* Writes a run of a store. */
+void store_elements(Scope *scope, const Op *store, const Run *run, bool streams);
+
+/* Applies a block of scalar ops to scalars or, if `is_vectorisable`, to vectors. */
+bool is_vectorisable(const Block *block);
+Value **apply_block(Lowering *lowering, const Block *block, Value *const *arguments);
+
+Padding find_padding(Lowering *lowering, const Op *op);
+
+/* ---- nest.c ---- */
+
+enum { MAX_UNROLL = 4 };
+
+/* How often a nest must visit the part of a row that holds only padding. */
+typedef enum PaddingVisits { VISIT_ALL_PADDING, VISIT_PADDING_ONCE, SKIP_PADDING } PaddingVisits;
+
+typedef struct Nest {
+    Lowering *lowering;
+    const Type *shape;
+    int axis; /* of the lanes; with NO_AXIS, elements are visited one by one in row-major order */
+    int input_count;
+    Value *const *inputs; /* the tiles that the visits ask for */
+    const Op *store;      /* if the inputs are a store's operands: lanes that it masks off need no visit */
+    bool streams;         /* its vectors should be aligned */
+    PaddingVisits padding_visits;
+    int state_count; /* values that are carried along each row */
+    Value *state[MAX_UNROLL];
+    void (*begin_row)(struct Nest *nest);
+    void (*visit)(struct Nest *nest, Scope *scope, const Run *run, int copy); /* `copy` is below MAX_UNROLL */
+    void (*end_row)(struct Nest *nest, Scope *scope, const Run *row);
+    const void *task;
+} Nest;
+
+void emit_nest(Nest *nest);
+
+/* The axis along which a tile is best computed, given the one along which it is loaded, if any. */
+int lane_axis(const Lowering *lowering, const Type *type, int natural_axis);
+int lane_axis_of(const Lowering *lowering, const Value *tile);
+
+/* Computes a tile into a view; and into a new one, laid out as suits it. */
+void store_tile(Lowering *lowering, const Value *tile, const View *view);
+const View *keep_tile(Lowering *lowering, const Value *tile, int last_use);
+
+void fill_view(Lowering *lowering, const View *view, const Type *type, Value *scalar);
+
+/* ---- One file for each family of ops ---- */
+
+/* Where an op puts a result: `axis` is innermost, unless the result takes the place of a carried tile. */
+const View *result_view(Lowering *lowering, const Value *result, int axis);
+
+void lower_if(Lowering *lowering, const Op *op);
+void lower_loop(Lowering *lowering, const Op *op);
+void lower_store(Lowering *lowering, const Op *op);
+void lower_lane_by_lane(Lowering *lowering, const Op *op);
+void lower_histogram(Lowering *lowering, const Op *op);
+void lower_print(Lowering *lowering, const Op *op);
+void lower_reduce(Lowering *lowering, const Op *op);
+void lower_scan(Lowering *lowering, const Op *op);
+void lower_dot(Lowering *lowering, const Op *op);
+
+#endif

@@ -1,0 +1,39 @@
+/* Decides which tiles are kept in scratch memory. Every other tile is lazy: it has no code of its own, and is
+ * computed a vector at a time inside the loops of whatever finally needs it. */
+#ifndef TILEC_CPU_STORAGE_H
+#define TILEC_CPU_STORAGE_H
+
+#include "opt/alias.h"
+#include "opt/geometry.h"
+
+typedef struct TilePlan {
+    bool is_stored;
+    bool is_free; /* a function of scalars and indices alone, which can be computed anywhere */
+    int cost;     /* about the longest chain of vector instructions that gives it; index arithmetic is 0 */
+    int natural_axis; /* along which what it is loaded from lies adjacent, or NO_AXIS */
+    int last_use;     /* the position of the last op that may compute it or read it */
+} TilePlan;
+
+typedef struct StoragePlan {
+    TilePlan *tiles; /* by id */
+    Map positions;
+    Origins read, written; /* anywhere in the function */
+    bool has_fences;
+} StoragePlan;
+
+/* Ops are numbered in the order written. An op's own position comes before its blocks, and its end after. */
+typedef struct Positions {
+    int own, end;
+} Positions;
+
+StoragePlan plan_storage(const Function *function, FactTable *facts, const AliasTable *aliases);
+
+Positions positions_of(const StoragePlan *plan, const Op *op);
+
+/* Whether the op has no loops of its own unless its result is stored. */
+bool can_be_lazy(const Op *op);
+
+/* The operand's axis along which an access's pointers are most likely adjacent, or NO_AXIS. */
+int adjacent_axis(FactTable *facts, const Value *pointers);
+
+#endif

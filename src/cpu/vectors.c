@@ -1,0 +1,94 @@
+/* Shorthands for building vectors, and the loops around them. */
+#include "cpu/lowering.h"
+
+const Type *vector_type(const Lowering *lowering, const Type *element)
+{
+    return tile_type(lowering->context, element, 1, &lowering->lanes);
+}
+
+Value *as_vector(Lowering *lowering, Value *scalar_or_vector)
+{
+    return build_broadcast(lowering->builder, scalar_or_vector,
+                           vector_type(lowering, scalar_or_vector->type));
+}
+
+Value *lane_numbers(Lowering *lowering, DType dtype)
+{
+    return build_cast(lowering->builder, build_arange(lowering->builder, lowering->lanes), dtype);
+}
+
+Value *lanes_below(Lowering *lowering, Value *count)
+{
+    return build_binary(lowering->builder, OP_LT, lane_numbers(lowering, DTYPE_I32),
+                        build_cast(lowering->builder, count, DTYPE_I32));
+}
+
+Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes)
+{
+    Attributes attributes = NO_ATTRIBUTES;
+    for (int lane = 0; lane < lowering->lanes; lane++)
+        attributes.lanes[lane] = lanes[lane];
+    return build_value(lowering->builder, OP_PICK_LANES, a->type, VALUES(a, b), attributes);
+}
+
+static Value *mask_vector(Lowering *lowering, Value *mask)
+{
+    return as_vector(lowering, mask != NULL ? mask : build_bool(lowering->builder, true));
+}
+
+Value *load_vector(Lowering *lowering, Value *pointer, Value *mask, Value *other)
+{
+    const Type *type = vector_type(lowering, pointer->type->pointee);
+    mask = mask_vector(lowering, mask);
+    other = other == NULL || is_constant(mask, 1) ? build_bits(lowering->builder, type, 0)
+                                                  : as_vector(lowering, other);
+    return build_value(lowering->builder, OP_VECTOR_LOAD, type, VALUES(pointer, mask, other), NO_ATTRIBUTES);
+}
+
+void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values, bool streams)
+{
+    Attributes attributes = NO_ATTRIBUTES;
+    attributes.memory.cache = streams ? CACHE_STREAMING : CACHE_DEFAULT;
+    build_effect(lowering->builder, OP_VECTOR_STORE,
+                 VALUES(pointer, mask_vector(lowering, mask), as_vector(lowering, values)), attributes);
+}
+
+Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state)
+{
+    Loop loop = {build_i64(lowering->builder, 0), count, .state_count = state_count, .state = state};
+    if (is_constant(count, 1))
+        return loop;
+    loop.initial = COPY_ARRAY(lowering->context, Value *, state, state_count);
+    loop.body = build_loop_body(lowering->builder, count, state_count, state);
+    loop.index = loop.body->arguments.items[0];
+    for (int i = 0; i < state_count; i++)
+        state[i] = loop.body->arguments.items[i + 1];
+    return loop;
+}
+
+void end_loop(Lowering *lowering, Loop *loop)
+{
+    if (loop->body == NULL)
+        return;
+    build_yield(lowering->builder, loop->state_count, loop->state);
+    Op *op = build_for(lowering->builder, loop->count, loop->initial, loop->body, NO_ATTRIBUTES);
+    for (int i = 0; i < loop->state_count; i++)
+        loop->state[i] = op->results[i];
+}
+
+Loops begin_loops(Lowering *lowering, const Type *shape, unsigned skipped, Run *run)
+{
+    Loops loops = {.count = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int extent = skipped >> axis & 1 ? 1 : shape->shape[axis];
+        loops.loops[axis] = begin_loop(lowering, build_i64(lowering->builder, extent), 0, NULL);
+        run->index[axis] = loops.loops[axis].index;
+    }
+    return loops;
+}
+
+void end_loops(Lowering *lowering, Loops *loops)
+{
+    while (loops->count > 0)
+        end_loop(lowering, &loops->loops[--loops->count]);
+}

@@ -1,0 +1,182 @@
+/* Tiles in scratch memory: where they go, and how they are read, written and transposed. A vector may always
+ * be read whole, even past a tile's end, since scratch has slack after its last tile. */
+#include "base/bits.h"
+#include "cpu/lowering.h"
+
+enum { LINE_BYTES = 64 };
+
+/* Takes the first gap that is large enough, so that the working set stays small. */
+Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, int last_use)
+{
+    int64_t bytes = round_up(count * dtype_bytes(element->dtype), LINE_BYTES), begin = 0;
+    int kept = 0, place = 0;
+    for (int i = 0; i < lowering->regions.count; i++)
+        if (lowering->regions.items[i].last_use >= lowering->position)
+            lowering->regions.items[kept++] = lowering->regions.items[i];
+    lowering->regions.count = kept;
+    for (; place < kept && lowering->regions.items[place].begin < begin + bytes; place++)
+        begin = lowering->regions.items[place].end;
+
+    LIST_PUSH(lowering->context, &lowering->regions, (Region){0});
+    for (int i = kept; i > place; i--)
+        lowering->regions.items[i] = lowering->regions.items[i - 1];
+    lowering->regions.items[place] = (Region){begin, begin + bytes, MAX(last_use, lowering->position)};
+    lowering->scratch_bytes = MAX(lowering->scratch_bytes, begin + bytes);
+
+    Value *address = build_offset(lowering->builder, lowering->scratch, build_i64(lowering->builder, begin));
+    return build_bitcast(lowering->builder, address,
+                         pointer_type(lowering->context, element_type(lowering->context, element)));
+}
+
+View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use)
+{
+    View *view = NEW(lowering->context, View);
+    int64_t count = axis != NO_AXIS ? type->shape[axis] : 1;
+    for (int i = type->rank - 1; i >= 0; i--) {
+        view->strides[i] = i == axis ? 1 : count;
+        count *= i == axis ? 1 : type->shape[i];
+    }
+    view->base = allocate_scratch(lowering, type, count, last_use);
+    return view;
+}
+
+int unit_axis(const View *view, const Type *type)
+{
+    for (int axis = type->rank - 1; axis >= 0; axis--)
+        if (view->strides[axis] == 1 && type->shape[axis] > 1)
+            return axis;
+    return NO_AXIS;
+}
+
+Value *view_address(Lowering *lowering, const View *view, const Type *type, const Run *run)
+{
+    Builder *builder = lowering->builder;
+    Value *address = view->base;
+    for (int axis = 0; axis < type->rank; axis++) {
+        Value *index = run->index[axis];
+        if (axis == type->rank - 1 && view->panel_width > 0 && view->panel_width < type->shape[axis]) {
+            Value *panel = build_with_integer(builder, OP_SHR, index, log2_of((uint64_t)view->panel_width));
+            address = build_offset(builder, address,
+                                   build_with_integer(builder, OP_MUL, panel, view->panel_stride));
+            index = build_with_integer(builder, OP_AND, index, view->panel_width - 1);
+        }
+        address =
+            build_offset(builder, address, build_with_integer(builder, OP_MUL, index, view->strides[axis]));
+    }
+    return address;
+}
+
+static Value *spread_pointers(Lowering *lowering, Value *first, int64_t stride)
+{
+    Builder *builder = lowering->builder;
+    return build_offset(builder, first,
+                        build_with_integer(builder, OP_MUL, lane_numbers(lowering, DTYPE_I32), stride));
+}
+
+/* Pairs, as `split` and `join` make them, are common enough to deserve two vectors and a shuffle. */
+static Value *read_every_other(Lowering *lowering, Value *address)
+{
+    uint8_t lanes[MAX_LANES];
+    for (int lane = 0; lane < lowering->lanes; lane++)
+        lanes[lane] = (uint8_t)(2 * lane);
+    Value *second = build_offset(lowering->builder, address, build_i64(lowering->builder, lowering->lanes));
+    Value *low = load_vector(lowering, address, NULL, NULL);
+    return pick_lanes(lowering, low, load_vector(lowering, second, NULL, NULL), lanes);
+}
+
+static void write_every_other(Lowering *lowering, Value *address, Value *values)
+{
+    Builder *builder = lowering->builder;
+    Value *odd = build_with_integer(builder, OP_AND, lane_numbers(lowering, DTYPE_I32), 1);
+    for (int half = 0; half < 2; half++) {
+        uint8_t lanes[MAX_LANES];
+        for (int lane = 0; lane < lowering->lanes; lane++)
+            lanes[lane] = (uint8_t)((half * lowering->lanes + lane) / 2);
+        store_vector(
+            lowering, build_offset(builder, address, build_i64(builder, (int64_t)half * lowering->lanes)),
+            build_with_integer(builder, OP_EQ, odd, 0), pick_lanes(lowering, values, values, lanes), false);
+    }
+}
+
+Value *read_view(const Scope *scope, const View *view, const Type *type, const Run *run)
+{
+    Lowering *lowering = scope->lowering;
+    Value *address = view_address(lowering, view, type, run);
+    if (run->axis == NO_AXIS)
+        return build_load(lowering->builder, address, NULL, NULL, (MemoryAttributes){0});
+    int64_t stride = view->strides[run->axis];
+    if (stride == 1)
+        return load_vector(lowering, address, NULL, NULL);
+    if (stride == 2)
+        return read_every_other(lowering, address);
+    return build_load(lowering->builder, spread_pointers(lowering, address, stride), scope->active, NULL,
+                      (MemoryAttributes){0});
+}
+
+void write_view(const Scope *scope, const View *view, const Type *type, const Run *run, Value *values)
+{
+    Lowering *lowering = scope->lowering;
+    Value *address = view_address(lowering, view, type, run);
+    int64_t stride = run->axis != NO_AXIS ? view->strides[run->axis] : 0;
+    if (run->axis == NO_AXIS)
+        build_store(lowering->builder, address, NULL, values, (MemoryAttributes){0});
+    else if (stride == 1)
+        store_vector(lowering, address, scope->active, values, false);
+    else if (stride == 2 && scope->active == NULL)
+        write_every_other(lowering, address, as_vector(lowering, values));
+    else
+        build_store(lowering->builder, spread_pointers(lowering, address, stride), scope->active, values,
+                    (MemoryAttributes){0});
+}
+
+bool can_transpose(const Lowering *lowering, const Type *type, int from, int to)
+{
+    return from != NO_AXIS && to != NO_AXIS && from != to && type->shape[from] >= lowering->lanes &&
+           type->shape[to] >= lowering->lanes;
+}
+
+/* Each round swaps one bit of the row number with the same bit of the lane number. */
+static void transpose_vectors(Lowering *lowering, Value **rows)
+{
+    int lanes = lowering->lanes;
+    for (int bit = 1; bit < lanes; bit *= 2) {
+        uint8_t low[MAX_LANES], high[MAX_LANES];
+        for (int lane = 0; lane < lanes; lane++) {
+            low[lane] = (uint8_t)(lane & bit ? lanes + lane - bit : lane);
+            high[lane] = (uint8_t)(low[lane] + bit);
+        }
+        for (int row = 0; row < lanes; row++) {
+            if (row & bit)
+                continue;
+            Value *a = rows[row], *b = rows[row + bit];
+            rows[row] = pick_lanes(lowering, a, b, low);
+            rows[row + bit] = pick_lanes(lowering, a, b, high);
+        }
+    }
+}
+
+void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to)
+{
+    Builder *builder = lowering->builder;
+    int lanes = lowering->lanes, read_axis = unit_axis(from, type), write_axis = unit_axis(to, type);
+    Type blocks = *type;
+    blocks.shape[read_axis] /= lanes;
+    blocks.shape[write_axis] /= lanes;
+    Run corner = {.axis = NO_AXIS};
+    Loops loops = begin_loops(lowering, &blocks, 0, &corner);
+    corner.index[read_axis] = build_with_integer(builder, OP_MUL, corner.index[read_axis], lanes);
+    corner.index[write_axis] = build_with_integer(builder, OP_MUL, corner.index[write_axis], lanes);
+
+    Value *source = view_address(lowering, from, type, &corner), *rows[MAX_LANES] = {0};
+    Value *destination = view_address(lowering, to, type, &corner);
+    for (int row = 0; row < lanes; row++)
+        rows[row] = load_vector(
+            lowering, build_offset(builder, source, build_i64(builder, row * from->strides[write_axis])),
+            NULL, NULL);
+    transpose_vectors(lowering, rows);
+    for (int row = 0; row < lanes; row++)
+        store_vector(lowering,
+                     build_offset(builder, destination, build_i64(builder, row * to->strides[read_axis])),
+                     NULL, rows[row], false);
+    end_loops(lowering, &loops);
+}

@@ -1,0 +1,24 @@
+/* The ops of the CPU's level. A vector is a tile of rank 1 with the target's number of lanes, whatever its
+ * dtype. Element-wise ops, `broadcast` from a scalar and `arange` serve vectors as they are, and so do `load`
+ * and `store`, as gather and scatter. */
+#ifndef TILEC_IR_VECTOR_OPS_H
+#define TILEC_IR_VECTOR_OPS_H
+
+/* clang-format off */
+#define VECTOR_OPS(X) \
+    /* As `load` and `store`, through one pointer to adjacent elements. CACHE_STREAMING bypasses the caches. */ \
+    X(VECTOR_LOAD,  "vector_load",  3, TRAIT_READS,  NULL, describe_memory) \
+    X(VECTOR_STORE, "vector_store", 3, TRAIT_WRITES, NULL, describe_memory) \
+    /* (a, b): lane i is lane `.lanes[i]` of the two laid end to end. Not for bools. */ \
+    X(PICK_LANES,   "pick_lanes",   2, TRAIT_PURE,   NULL, describe_lanes) \
+    X(FIRST_LANE,   "first_lane",   1, TRAIT_PURE,   NULL, NULL) \
+    /* (pointer): starts to fetch a line, wherever it is; into the second-level cache for CACHE_GLOBAL. */ \
+    X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \
+    /* (a, b, c): adds to each lane of c the products of what a's and b's 32 bits hold there: two bf16 for f32, \
+     * or four bytes, unsigned in a and signed in b, for i32. */ \
+    X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL) \
+    /* The i64 that tells this launch from others. */ \
+    X(LAUNCH_SERIAL, "launch_serial", 0, TRAIT_PURE, NULL, NULL)
+/* clang-format on */
+
+#endif
