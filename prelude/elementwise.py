@@ -1,6 +1,6 @@
 """The small names of `triton.language.core` that need no op of their own."""
 
-from . import core, ir
+from . import core, ir, ptx
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 pi32_t = core.pointer_type(core.int32)
@@ -55,6 +55,15 @@ def cat(input, other, can_reorder=False, dim=0):
     return core.reshape(stacked, [*input.shape[:axis], 2 * input.shape[axis], *input.shape[axis + 1 :]])
 
 
+def squeeze(x, dim):
+    assert x.shape[dim] == 1, f"axis {dim} must have one element, but the shape is {x.shape}"
+    return core.reshape(x, [extent for axis, extent in enumerate(x.shape) if axis != dim % len(x.shape)])
+
+
+def unsqueeze(x, dim):
+    return core.expand_dims(x, dim)
+
+
 def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
     raise NotImplementedError("tilec links no bitcode; use tl.extra.libdevice or tl.inline_asm_elementwise")
 
@@ -101,12 +110,35 @@ def map_elementwise(scalar_fn, *args, pack=1):
     return results[0] if len(results) == 1 else results
 
 
+def _elements_per_register(dtype, pack):
+    return 1 if dtype.is_ptr() else min(max(32 // max(dtype.primitive_bitwidth, 8), 1), pack)
+
+
+def _translate_ptx(asm, constraints, args, dtypes, pack):
+    """A run of the text gets `pack` elements of each operand, narrow ones several to a register."""
+    args = _broadcast_all(args) if args else []
+    inputs = []
+    for operand in args:
+        hands, step = _deal(operand, pack), _elements_per_register(operand.dtype, pack)
+        inputs += [ptx.packed(hands[first : first + step]) for first in range(0, pack, step)]
+    counts = [pack // _elements_per_register(dtype, pack) for dtype in dtypes]
+    outputs = ptx.run(asm, constraints, sum(counts), inputs)
+    outputs = _broadcast_all([*outputs, *inputs])
+    results = []
+    for dtype, count in zip(dtypes, counts):
+        hands = [hand for word in outputs[:count] for hand in ptx.unpacked(word, dtype, pack // count)]
+        results += [_collect(hands, args[0]) if args else hands[0]]
+        outputs = outputs[count:]
+    return results
+
+
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
     assert pack > 0 and pack & (pack - 1) == 0, f"'pack' must be a power of 2, but is {pack}"
     dtypes = dtype if isinstance(dtype, tuple) else [dtype]
-    if not ir.keeps_ptx():
-        raise NotImplementedError("inline PTX runs only on a GPU")
-    results = ir.assembly(asm, constraints, args, dtypes, is_pure, pack)
+    if ir.keeps_ptx():
+        results = ir.assembly(asm, constraints, args, dtypes, is_pure, pack)
+    else:
+        results = _translate_ptx(asm, constraints, args, dtypes, pack)
     return results if isinstance(dtype, tuple) else results[0]
 
 

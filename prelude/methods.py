@@ -20,9 +20,8 @@ def string_endswith(self, suffix):
 
 
 @constexpr_function
-def tuple_index(self, value):
-    assert value in self, f"{value!r} is not in {self}"
-    return [place for place, item in enumerate(self) if item == value][0]
+def string_replace(self, old, new):
+    return new.join(self.split(old))
 
 
 @constexpr_function

@@ -107,7 +107,8 @@ def deliver_report(
         raise failure  # an interrupt is no fault of the kernel
     kind = _ERRORS.get(status, RuntimeError)
     if issubclass(kind, CompilationError):
-        raise kind.at(path, line, column, cause, text) from failure
+        # As in Triton, `__cause__` is an exception that says only what is wrong.
+        raise kind.at(path, line, column, cause, text) from failure or ValueError(cause)
     raise kind(text) from failure
 
 

@@ -17,7 +17,7 @@ typedef struct Builtin {
     int variant; /* tells apart the rows that share a function */
 } Builtin;
 
-extern const Builtin python_builtins[], python_math_builtins[], string_builtins[], type_builtins[],
+extern const Builtin python_builtins[], python_math_builtins[], method_builtins[], type_builtins[],
     control_builtins[], shape_builtins[], arithmetic_builtins[], memory_builtins[], reduction_builtins[],
     dot_builtins[], debug_builtins[], assembly_builtins[], primitive_builtins[], block_builtins[];
 

@@ -101,6 +101,7 @@ const Object *front_subscript(Front *front, const Object *object, const Object *
 /* operator.c: any operands. `right` is NULL for a unary operator. */
 const Object *front_operate(Front *front, Operator op, const Object *left, const Object *right);
 bool front_truth(Front *front, const Object *constant);
+int front_index_of(Front *front, Items items, const Object *item); /* of the first that equals it, or -1 */
 
 /* A foreign number, such as NumPy's or an IntEnum, as one of Python's own; anything else as it is. */
 const Object *plain_number(Front *front, const Object *object);

@@ -38,7 +38,7 @@ static const struct {
     {"core", dot_builtins},       {"core", debug_builtins},
     {"ir", primitive_builtins},   {"ir", block_builtins},
     {"ir", assembly_builtins},    {"python", python_builtins},
-    {"methods", string_builtins}, {"python_math", python_math_builtins},
+    {"methods", method_builtins}, {"python_math", python_math_builtins},
 };
 
 typedef struct Entry {

@@ -205,17 +205,21 @@ static const Object *compare_constants(Front *front, Operator op, const Object *
     return object_bool(object_same(a, b) == (op == OPERATOR_EQUAL));
 }
 
+int front_index_of(Front *front, Items items, const Object *item)
+{
+    for (int i = 0; i < items.count; i++)
+        if (are_equal(front, item, items.at[i]))
+            return i;
+    return -1;
+}
+
 static bool contains(Front *front, const Object *container, const Object *item)
 {
     if (container->kind == OBJECT_FOREIGN)
         return front_truth(front, host_call_named(front, "operator.contains", ITEMS(container, item)));
     if (item->kind == OBJECT_STRING && container->kind == OBJECT_STRING)
         return strstr(container->text, item->text) != NULL;
-    Items items = front_items(front, container);
-    for (int i = 0; i < items.count; i++)
-        if (are_equal(front, item, items.at[i]))
-            return true;
-    return false;
+    return front_index_of(front, front_items(front, container), item) >= 0;
 }
 
 static const Object *operate_on_constant(Front *front, Operator op, const Object *operand)

@@ -1,7 +1,7 @@
 /* Python's own built-ins, its `math` module, and ranges. More are in prelude/python.py and methods.py. */
 #include "front/builtin.h"
 
-#include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,9 +22,29 @@ static const Object *converted_by_host(Front *front, const Call *call)
                            ITEMS(object));
 }
 
+static const Object *parse_integer(Front *front, const Call *call)
+{
+    const char *text = string_argument(front, call, 0), *digits = text + (*text == '-');
+    int64_t base = is_given(call, 1) ? integer_argument(front, call, 1) : 10;
+    if (base == 0 && (strncmp(digits, "0b", 2) == 0 || strncmp(digits, "0o", 2) == 0)) {
+        base = digits[1] == 'b' ? 2 : 8;
+        digits += 2;
+    }
+    if (base < 0 || base == 1 || base > 36)
+        reject_argument(front, call, 1, "0, or from 2 to 36");
+    char *end;
+    errno = 0;
+    Integer size = strtoull(digits, &end, (int)base);
+    if (errno != 0 || end == digits || *end != '\0' || strchr(digits, '-') != NULL)
+        reject_argument(front, call, 0, "the digits of an integer of at most 64 bits");
+    return object_int(front, *text == '-' ? -size : size);
+}
+
 static const Object *python_int(Front *front, const Call *call)
 {
     const Object *object = call->arguments[0];
+    if (object->kind == OBJECT_STRING || is_given(call, 1))
+        return parse_integer(front, call);
     if (object_is_integer(object))
         return object_int(front, object->integer);
     if (object->kind == OBJECT_FLOAT && !(fabs(object->real) < 0x1p127))
@@ -185,7 +205,7 @@ static const Object *make_range(Front *front, const Call *call)
 
 const Builtin python_builtins[] = {
     {"len", "obj", python_len},
-    {"int", "x=0", python_int},
+    {"int", "x=0, base=None", python_int},
     {"float", "x=0.0", python_float},
     {"bool", "x=False", python_bool},
     {"str", "object=''", python_str},
@@ -212,27 +232,12 @@ const Builtin control_builtins[] = {
     {0},
 };
 
-static const Object *change_case(Front *front, const Call *call)
-{
-    const char *text = string_argument(front, call, 0);
-    char *changed = COPY_ARRAY(front->context, char, text, strlen(text) + 1);
-    for (char *next = changed; *next != '\0'; next++)
-        if ((unsigned char)*next < 0x80)
-            *next = (char)(call->builtin->variant ? toupper(*next) : tolower(*next));
-    return object_string(front, changed);
-}
-
-const Builtin string_builtins[] = {
-    {"string_lower", "self", change_case, false},
-    {"string_upper", "self", change_case, true},
-    {0},
-};
-
 /* A host with Python in it brings its own `math`; this one serves the others. */
-#define MATH_FUNCTIONS(X)                                                                                 \
-    X(sqrt)                                                                                               \
-    X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) \
-        X(sinh) X(cosh) X(tanh) X(erf) X(erfc) X(fabs)
+#define MATH_FUNCTIONS(X)                                                                                  \
+    X(sqrt)                                                                                                \
+    X(exp)                                                                                                 \
+    X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
+        X(cosh) X(tanh) X(erf) X(erfc) X(fabs)
 #define AS_MATH_INDEX(name) MATH_##name,
 #define AS_MATH_POINTER(name) name,
 #define AS_MATH_ROW(name) {#name, "x", math_function, MATH_##name},

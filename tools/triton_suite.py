@@ -1,0 +1,201 @@
+"""Runs Triton's own language tests on tilec, and counts the outcomes.
+
+    python -m tilec tools/triton_suite.py CHECKOUT [--device cuda] [--jobs 8] [--sample 20] [-k PATTERN]
+
+CHECKOUT is a clone of triton-lang/triton-cpu, whose tests have a device switch. Nothing in it is changed.
+Workers are processes, and one that crashes is started again after the test that it was running.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import importlib.util
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import pytest
+
+SUITES = (
+    "core standard random conversions block_pointer tensor_descriptor tuple libdevice annotations".split()
+)
+
+# A failure in a statement that matches this is about Triton's own IR or assembly text.
+READS_TEXT = re.compile(r"\basm\b|ptx|ttir|ttgir|llir|\bIR\b")
+
+# These expect an error where tilec compiles the kernel on purpose: see docs/compatibility.md.
+EXPECTS_REFUSAL: set[str] = set()
+
+
+def load_module(name: str, path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def fresh_knobs(**_: object) -> tuple[Callable[[], ModuleType], Callable[[], None]]:
+    environment = dict(os.environ)
+
+    def restore() -> None:
+        os.environ.clear()
+        os.environ.update(environment)
+
+    return lambda: importlib.import_module("triton.knobs"), restore
+
+
+def load_test_support(checkout: Path) -> None:
+    """The tests import their helpers from inside the `triton` package, so those are lent to tilec's."""
+    knobs: Any = importlib.import_module("triton.knobs")
+    knobs.nvidia = SimpleNamespace(ptxas=SimpleNamespace(version="12.8"))
+    vars(importlib.import_module("triton.runtime._allocation"))["NullAllocator"] = lambda: None
+    load_module("triton.tools.mxfp", checkout / "python/triton/tools/mxfp.py")
+    support = load_module("triton._internal_testing", checkout / "python/triton/_internal_testing.py")
+    vars(support)["_fresh_knobs_impl"] = fresh_knobs
+
+
+def outcome_of(
+    item: pytest.Item, report: pytest.TestReport, failure: pytest.ExceptionInfo[Any] | None
+) -> str:
+    if not report.failed or failure is None:
+        return report.outcome
+    statement = [str(entry.statement) for entry in failure.traceback if entry.path == item.path][-1:]
+    if statement and READS_TEXT.search(statement[0]) and failure.errisinstance((AssertionError, KeyError)):
+        return "reads text"
+    is_refusal = "DID NOT RAISE" in str(failure.value) and item.name.partition("[")[0] in EXPECTS_REFUSAL
+    return "expects refusal" if is_refusal else "failed"
+
+
+class Worker:
+    """A pytest plugin that runs one share of the tests, and writes a line before and after each."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.log = options, Path(options.worker_log)
+
+    def write(self, test: str, outcome: str, detail: str = "") -> None:
+        with self.log.open("a") as log:
+            print(json.dumps([test, outcome, detail]), file=log)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        random.Random(self.options.seed).shuffle(items)
+        taken: collections.Counter[str] = collections.Counter()
+        sample = []
+        for item in items:
+            function = item.nodeid.partition("[")[0]
+            taken[function] += 1
+            if taken[function] <= self.options.sample:
+                sample.append((taken[function], item))
+        # Every function has its first turn before any has a second, in case the time runs out.
+        share = [item for _, item in sorted(sample, key=lambda pair: pair[0])]
+        started = read_log(self.log)
+        items[:] = [
+            item for item in share[self.options.worker :: self.options.jobs] if name_of(item) not in started
+        ]
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if time.time() > self.options.deadline:
+            pytest.exit("out of time", 0)
+        self.write(name_of(item), "failed", "the worker crashed")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" or not report.passed:
+            detail = call.excinfo.exconly()[:600] if call.excinfo else ""
+            detail += f" ({call.duration:.1f} s)"
+            self.write(name_of(item), outcome_of(item, report, call.excinfo), detail)
+            if re.search("illegal|misaligned|launch fail|device-side", detail, re.IGNORECASE):
+                os._exit(70)  # A GPU's context stays broken after these.
+        return report
+
+
+def name_of(item: pytest.Item) -> str:
+    return f"{item.path.stem}::{item.name}"
+
+
+def read_log(path: Path) -> dict[str, tuple[str, str]]:
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {test: (outcome, detail) for test, outcome, detail in map(json.loads, lines)}
+
+
+def run_worker(options: argparse.Namespace) -> int:
+    load_test_support(options.checkout)
+    folder = options.checkout / "python/test/unit/language"
+    files = [str(folder / f"test_{suite}.py") for suite in options.suites]
+    flags = ["-q", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-W", "ignore", "-k", options.k]
+    place = ["--confcutdir", str(options.checkout / "python/test"), "--device", options.device]
+    return pytest.main([*files, *flags, *place], plugins=[Worker(options)])
+
+
+def run_share(options: argparse.Namespace, folder: str, worker: int) -> dict[str, tuple[str, str]]:
+    log = Path(folder, str(worker))
+    extra = ["--worker", str(worker), "--worker-log", str(log), "--deadline", str(options.deadline)]
+    while True:
+        before = len(read_log(log))
+        run = subprocess.run([sys.executable, *sys.argv, *extra], capture_output=True, text=True, check=False)
+        if run.returncode in (0, 1) or len(read_log(log)) == before:
+            if not read_log(log):
+                print(run.stdout[-3000:], run.stderr[-3000:])
+            return read_log(log)
+
+
+def summarize(results: dict[str, tuple[str, str]]) -> None:
+    columns = ["passed", "failed", "skipped", "reads text", "expects refusal"]
+    counts = collections.Counter((test.partition("::")[0], outcome) for test, (outcome, _) in results.items())
+    failures = collections.defaultdict(list)
+    for test, (outcome, detail) in sorted(results.items()):
+        if outcome == "failed":
+            failures[test.partition("[")[0]].append(f"{test}: {detail}")
+    for examples in failures.values():
+        print(f"{len(examples)} like {examples[0]}\n")
+    print(f"{'':24}", *(f"{column:>16}" for column in columns))
+    for suite in sorted({suite for suite, _ in counts}):
+        print(f"{suite:24}", *(f"{counts[suite, column]:16}" for column in columns))
+    totals = collections.Counter(outcome for outcome, _ in results.values())
+    print(f"{'all':24}", *(f"{totals[column]:16}" for column in columns))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--suites", nargs="+", default=SUITES, metavar="NAME")
+    parser.add_argument("-k", default="", help="as pytest's")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--sample", type=int, default=sys.maxsize, help="the most cases of one test function")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=1e9, help="start no test after this long")
+    parser.add_argument("--save", type=Path, help="write each test's outcome to this file, as JSON")
+    for hidden, kind in [("--worker", int), ("--worker-log", str), ("--deadline", float)]:
+        parser.add_argument(hidden, type=kind, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker is not None:
+        return run_worker(options)
+    options.deadline = time.time() + options.seconds
+    results: dict[str, tuple[str, str]] = {}
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+        for share in pool.map(lambda worker: run_share(options, folder, worker), range(options.jobs)):
+            results |= share
+    if options.save:
+        options.save.write_text(json.dumps(results, indent=0))
+    summarize(results)
+    return int(not results or any(outcome == "failed" for outcome, _ in results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
