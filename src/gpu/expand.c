@@ -128,15 +128,6 @@ void build_team_barrier(Expansion *expansion)
         build_named_barrier(expansion->builder, team.barrier, team.warp_count * WARP_SIZE);
 }
 
-Op *finish_guard(Expansion *expansion, Value *condition, Block *guarded)
-{
-    Builder *builder = expansion->builder;
-    build_yield(builder, 0, NULL);
-    Block *skipped = build_block(builder, BLOCK_BRANCH);
-    build_yield(builder, 0, NULL);
-    return build_if(builder, condition, guarded, skipped);
-}
-
 /* ---- Control flow ---- */
 
 ValueList expand_block(Expansion *expansion, const Block *old)
@@ -240,6 +231,21 @@ static const ExpansionRule rules[OP_COUNT] = {
     [OP_SCATTER_BUFFER] =    {expand_scatter_buffer},
     [OP_COPY_TO_BUFFER] =    {expand_copy_to_buffer},
     [OP_KEEP_BUFFER] =       {expand_to_nothing},
+    [OP_WARP_DOT] =          {expand_warp_dot},
+    [OP_WARPGROUP_DOT] =     {expand_warpgroup_dot},
+    [OP_COMMIT] =            {expand_unchanged},
+    [OP_WAIT] =              {expand_wait},
+    [OP_ASYNC_FENCE] =       {expand_unchanged},
+    [OP_MBARRIER_INIT] =     {expand_mbarrier_change},
+    [OP_MBARRIER_INVALIDATE] = {expand_mbarrier_change},
+    [OP_MBARRIER_ARRIVE] =   {expand_mbarrier_change},
+    [OP_MBARRIER_ARRIVE_AFTER_COPIES] = {expand_unchanged},
+    [OP_MBARRIER_WAIT] =     {expand_unchanged},
+    [OP_TENSOR_MAP] =        {expand_tensor_map},
+    [OP_WRITE_TENSOR_MAP] =  {expand_tensor_map},
+    [OP_TENSOR_LOAD] =       {expand_tensor_copy},
+    [OP_TENSOR_STORE] =      {expand_tensor_copy},
+    [OP_SPECIALIZE] =        {expand_specialize},
     [OP_IF] =                {expand_if},
     [OP_FOR] =               {expand_loop},
     [OP_REPEAT] =            {expand_loop},
@@ -290,7 +296,12 @@ Function *expand_tiles(const Function *function, const SharedMemory *shared, Gpu
     Function *expanded = expansion.builder->function;
     expanded->level = LEVEL_THREADS;
     expanded->block = (ThreadBlock){{warp_count * WARP_SIZE, 1, 1}, (int)shared_memory_bytes(shared)};
-    expansion.team = (Team){warp_count, -1, build_thread_index(expansion.builder, 0)};
-    expand_block(&expansion, function->body);
+    Value *thread = build_thread_index(expansion.builder, 0);
+    Value *warp = build_shuffle(expansion.builder, SHUFFLE_INDEX,
+                                build_with_integer(expansion.builder, OP_SHR, thread, LANE_BITS),
+                                build_i32(expansion.builder, 0));
+    expansion.team = (Team){warp_count, -1, thread, warp};
+    if (!expand_with_workers(&expansion))
+        expand_block(&expansion, function->body);
     return expanded;
 }

@@ -17,6 +17,7 @@ typedef struct Team {
     int warp_count;
     int barrier;   /* the number of its named barrier, or -1 if it is the whole block */
     Value *thread; /* i32: this thread's index in the team */
+    Value *warp;   /* i32: its warp's, in a form that the assembler knows to be the same in every lane */
 } Team;
 
 typedef struct Expansion {
@@ -29,6 +30,7 @@ typedef struct Expansion {
     const SharedMemory *shared;
     const int *uses;
     Value ***registers; /* by old id, for tiles */
+    struct Workers *workers;
 } Expansion;
 
 typedef void Expander(Expansion *expansion, const Op *op);
@@ -85,9 +87,6 @@ Value *build_is_owner(Expansion *expansion, const Layout *layout);
 
 void build_team_barrier(Expansion *expansion);
 
-/* Ends the current block, `guarded`, and has it run only where the condition holds. */
-Op *finish_guard(Expansion *expansion, Value *condition, Block *guarded);
-
 /* ---- Shared memory ---- */
 
 /* A buffer as a thread sees it. */
@@ -121,6 +120,10 @@ Value *shared_address(const SharedAddresses *addresses, int index);
 Fragment read_shared(Expansion *expansion, SharedView view, const Layout *layout);
 void write_shared(Expansion *expansion, SharedView view, Fragment fragment);
 
+/* The same by ldmatrix and stmatrix. They return false, and do nothing, unless the layouts suit those. */
+bool read_as_matrices(Expansion *expansion, SharedView view, Fragment fragment);
+bool write_as_matrices(Expansion *expansion, SharedView view, Fragment fragment);
+
 /* ---- Moving elements between threads (exchange.c) ---- */
 
 /* For layouts that differ by no more than REACH_WARP. */
@@ -139,7 +142,11 @@ Expander expand_elementwise, expand_arange, expand_broadcast, expand_reshape, ex
     expand_split, expand_map, expand_assembly, expand_assert, expand_print, expand_gather, expand_histogram,
     expand_convert, expand_reduce, expand_scan, expand_dot, expand_load, expand_store, expand_atomic,
     expand_allocate, expand_index_buffer, expand_view_buffer, expand_read_buffer, expand_write_buffer,
-    expand_gather_buffer, expand_scatter_buffer, expand_copy_to_buffer;
+    expand_gather_buffer, expand_scatter_buffer, expand_copy_to_buffer, expand_wait, expand_mbarrier_change,
+    expand_tensor_map, expand_tensor_copy, expand_warp_dot, expand_warpgroup_dot, expand_specialize;
+
+/* Expands the whole function if it has a `specialize`, and says whether it has. */
+bool expand_with_workers(Expansion *expansion);
 
 /* An op with scratch memory writes it, passes a barrier, and reads it. */
 typedef int ScratchNeed(const Function *function, const Op *op);

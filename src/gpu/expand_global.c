@@ -196,5 +196,5 @@ void expand_copy_to_buffer(Expansion *expansion, const Op *op)
         build_write(builder, (ThreadAccess){SPACE_SHARED, target, .count = walk.count}, values);
     }
     if (guarded != NULL)
-        finish_guard(expansion, is_owner, guarded);
+        build_only_if(expansion->builder, is_owner, guarded);
 }

@@ -120,6 +120,8 @@ static Bases widest_access(SharedView view, const Layout *layout)
 Fragment read_shared(Expansion *expansion, SharedView view, const Layout *layout)
 {
     Fragment fragment = new_fragment(expansion, layout);
+    if (read_as_matrices(expansion, view, fragment))
+        return fragment;
     SharedAddresses addresses = start_shared_addresses(expansion, view, layout);
     Bases vector = widest_access(view, layout);
     for (uint32_t first = 0; first < (uint32_t)layout_register_count(layout); first++) {
@@ -137,6 +139,8 @@ Fragment read_shared(Expansion *expansion, SharedView view, const Layout *layout
 
 void write_shared(Expansion *expansion, SharedView view, Fragment fragment)
 {
+    if (write_as_matrices(expansion, view, fragment))
+        return;
     SharedAddresses addresses = start_shared_addresses(expansion, view, fragment.layout);
     Bases vector = widest_access(view, fragment.layout);
     Value *is_owner = build_is_owner(expansion, fragment.layout);

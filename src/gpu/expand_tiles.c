@@ -279,7 +279,7 @@ static void print_operand(Expansion *expansion, const Op *op, int index)
             operands[count++] = registers_of(expansion, op->operands[index])[r];
         build_effect(builder, OP_PRINT_LINE, count, operands, attributes);
     }
-    finish_guard(expansion, prints, guarded);
+    build_only_if(expansion->builder, prints, guarded);
 }
 
 void expand_print(Expansion *expansion, const Op *op)

@@ -8,6 +8,7 @@
 #include "opt/opt.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { LARGEST_OFFSET = 1 << 22 };
 
@@ -243,20 +244,20 @@ static void select_print(Selector *selector, const Op *op, Value **operands)
     Text format = {.context = builder->context};
     int next = 0;
     for (const char *at = op->attributes.message; *at != '\0'; at++) {
-        text_append_bytes(&format, at, 1);
-        if (at[0] != '%')
-            continue;
-        if (*++at == '%') {
-            text_append(&format, "%");
+        if (at[0] != '%' || at[1] == '%') {
+            text_append_bytes(&format, at, at[0] == '%' ? 2 : 1);
+            at += at[0] == '%';
             continue;
         }
+        const char *conversion = at;
+        at = strchr(at, '_');
         Value **value = &operands[next++];
         DType dtype = (*value)->type->dtype;
         if (dtype == DTYPE_POINTER || (op->attributes.hexadecimal && next == op->operand_count)) {
-            format.length--;
             text_printf(&format, "0x%%0%dllx", 2 * dtype_bytes(dtype));
             *value = select_cast(selector, build_pack(builder, 1, value), DTYPE_U64, 0);
         } else {
+            text_append_bytes(&format, conversion, (size_t)(at - conversion));
             text_append(&format, dtype_is_float(dtype) ? "f" : dtype_is_signed(dtype) ? "lld" : "llu");
             *value =
                 select_cast(selector, *value,

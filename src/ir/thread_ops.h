@@ -46,7 +46,8 @@
     X(NAMED_BARRIER, "named_barrier", 1,      WARP_EFFECT, NULL, describe_sync) \
     /* Changes the warpgroup's registers for each thread to `.sync.count`: fewer, with `.sync.gives_back`. */ \
     X(SET_REGISTERS, "set_registers", 0,      WARP_EFFECT, NULL, describe_sync) \
-    /* Prints `.message` as one line, with the next operand for each `%_`, and a percent sign for `%%`. */ \
+    /* Prints `.message` as one line, with the next operand for each `%_` (`%3_` pads it to 3), and a percent \
+     * sign for `%%`. With `.hexadecimal`, the last operand is printed so. */ \
     X(PRINT_LINE,   "print_line",   VARIADIC, TRAIT_WRITES, NULL, describe_message) \
     /* What instruction selection makes of that: `.message` is C's format, and every operand has 64 bits. */ \
     X(PRINTF,       "printf",       VARIADIC, TRAIT_WRITES, NULL, describe_message) \

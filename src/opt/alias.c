@@ -123,7 +123,8 @@ static void add_footprint(const AliasTable *table, const Op *op, bool with_fence
     for (int i = 0; i < op->operand_count && origins == 0 && op->opcode != OP_PRINT; i++)
         origins = is_address(op->operands[i]) ? origins_of(table, op->operands[i]) : 0;
     footprint->reads |= op_has_trait(op, TRAIT_READS) ? origins : 0;
-    footprint->writes |= op_has_trait(op, TRAIT_WRITES) ? origins : 0;
+    bool fills_buffer = op->opcode == OP_COPY_TO_BUFFER || op->opcode == OP_TENSOR_LOAD;
+    footprint->writes |= op_has_trait(op, TRAIT_WRITES) && !fills_buffer ? origins : 0;
     for (int i = 0; i < op->block_count; i++)
         FOR_EACH_OP (inner, op->blocks[i])
             add_footprint(table, inner, with_fences, footprint);

@@ -157,11 +157,11 @@ static const char *print_conversion(Text *line, const char *conversion, uint64_t
     int width = (int)strtol(conversion + 1, &end, 10);
     end += strspn(end, "l");
     if (*end == 'f')
-        text_printf(line, "%f", bits_to_double(DTYPE_F64, bits));
+        text_printf(line, "%*f", width, bits_to_double(DTYPE_F64, bits));
     else if (*end == 'x')
         text_printf(line, "%0*" PRIx64, width, bits);
     else
-        text_printf(line, *end == 'd' ? "%" PRId64 : "%" PRIu64, bits);
+        text_printf(line, *end == 'd' ? "%*" PRId64 : "%*" PRIu64, width, bits);
     return end;
 }
 
