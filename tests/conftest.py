@@ -71,5 +71,5 @@ def device(backend):
 
 @pytest.fixture(scope="session")
 def tool():
-    """Gives the path of a program in the build folder: `$BUILD`, or else `build`."""
-    return lambda name: Path(__file__).parent.parent / os.environ.get("BUILD", "build") / name
+    """Gives the path of a program in the build folder: `$TILEC_BUILD`, or else `build`."""
+    return lambda name: Path(__file__).parent.parent / os.environ.get("TILEC_BUILD", "build") / name

@@ -16,6 +16,7 @@ struct tilec_kernel {
     Context *context;            /* holds what is fixed when the kernel is made */
     BuildFunction *build;        /* if not NULL, it stands in for the host and the front end */
     const struct Script *script; /* for a kernel from a source file */
+    bool is_decorated;           /* there, with @autotune or @heuristics */
     const tilec_value *defaults; /* NULL, or one for each parameter */
     _Atomic(struct Table *) table;
     size_t variant_count;

@@ -68,18 +68,28 @@ tilec_status dispatch_call(tilec_kernel *kernel, const tilec_call *call, bool ru
     return status;
 }
 
+static tilec_status dispatch_decorated(tilec_kernel *kernel, const tilec_call *call, bool runs,
+                                       const tilec_variant **variant, tilec_report **report)
+{
+    Context *context = context_create();
+    tilec_status status = complete_call(context, kernel, &call, runs, report);
+    status = status == TILEC_OK ? dispatch_call(kernel, call, runs, variant, report) : status;
+    context_destroy(context);
+    return status;
+}
+
 tilec_status tilec_launch(tilec_kernel *kernel, const tilec_call *call, const tilec_variant **variant,
                           tilec_report **report)
 {
     report_begin(report);
-    return dispatch_call(kernel, call, true, variant, report);
+    return (kernel->is_decorated ? dispatch_decorated : dispatch_call)(kernel, call, true, variant, report);
 }
 
 tilec_status tilec_compile(tilec_kernel *kernel, const tilec_call *call, const tilec_variant **variant,
                            tilec_report **report)
 {
     report_begin(report);
-    return dispatch_call(kernel, call, false, variant, report);
+    return (kernel->is_decorated ? dispatch_decorated : dispatch_call)(kernel, call, false, variant, report);
 }
 
 static tilec_status emit_call(tilec_kernel *kernel, const tilec_call *call, uint64_t switches,
@@ -98,7 +108,13 @@ tilec_status tilec_emit(tilec_kernel *kernel, const tilec_call *call, tilec_form
                         tilec_report **report)
 {
     report_begin(report);
-    return emit_call(kernel, call, 0, format, text, report);
+    *text = NULL;
+    Context *context = kernel->is_decorated ? context_create() : NULL;
+    tilec_status status =
+        kernel->is_decorated ? complete_call(context, kernel, &call, false, report) : TILEC_OK;
+    status = status == TILEC_OK ? emit_call(kernel, call, 0, format, text, report) : status;
+    context_destroy(context);
+    return status;
 }
 
 /* Compiling takes milliseconds, so a variant keeps its call and not its texts. */

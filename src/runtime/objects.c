@@ -39,7 +39,7 @@ void with_host(Context *context, const tilec_kernel *kernel,
     HostUse use = {.kernel = kernel, .body = body, .argument = argument};
     if (definition->open_host == NULL) {
         if (kernel->script != NULL)
-            use.open = script_open(context, kernel->script);
+            use.open = script_open(context, kernel->script, NULL);
         body(context, &use.open, argument);
         return;
     }
@@ -189,6 +189,9 @@ static tilec_object convert_arguments(Conversion *conversion)
     for (size_t i = 0; i < (size_t)binding->value_count; i++) {
         const tilec_value *value = binding->values[i];
         bool is_extra = i >= definition->parameter_count;
+        if (value == NULL && binding->kernel->defaults != NULL && !conversion->wants_values)
+            fail_at(conversion->context, TILEC_ERROR_ARGUMENT, NO_SPAN, "%s needs an argument for '%s'",
+                    definition->name, definition->parameters[i].name);
         if (value == NULL)
             continue;
         if (is_extra || count < i || conversion->wants_values)
@@ -241,7 +244,17 @@ static void open_for_grid(Context *context, void *binding)
     with_host(context, ((Binding *)binding)->kernel, set_grid, binding);
 }
 
+/* A slip in the grid's text is the caller's, not the kernel's. */
+static void blame_caller(Context *context, void *binding)
+{
+    tilec_status status = context_run(context, open_for_grid, binding);
+    if (status == TILEC_ERROR_SYNTAX || status == TILEC_ERROR_COMPILE)
+        context->diagnostic.status = TILEC_ERROR_ARGUMENT;
+    if (status != TILEC_OK)
+        fail_again(context);
+}
+
 tilec_status evaluate_grid(Binding *binding, tilec_report **report)
 {
-    return run_reporting(open_for_grid, binding, report);
+    return run_reporting(blame_caller, binding, report);
 }

@@ -1,11 +1,11 @@
 #include "runtime/script.h"
 
-#include "file_host/file_host.h"
 #include "runtime/dtypes.h"
 #include "runtime/files.h"
 #include "syntax/syntax.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 struct Script {
@@ -50,9 +50,41 @@ static ScriptHost *open_host(Context *context, const Script *script)
     return host;
 }
 
-OpenHost script_open(Context *context, const Script *script)
+OpenHost script_open(Context *context, const Script *script, const FileKernel **kernel)
 {
-    return open_host(context, script)->open;
+    const ScriptHost *host = open_host(context, script);
+    if (kernel != NULL)
+        *kernel = host->kernel;
+    return host->open;
+}
+
+const char *script_identity(Context *context, const tilec_kernel *kernel)
+{
+    const Source *source = kernel->script->source;
+    return string_printf(context, "%016" PRIx64, hash_bytes(source->text, source->length));
+}
+
+tilec_value value_of_object(const tilec_object *object)
+{
+    switch (object->kind) {
+    case TILEC_OBJECT_NONE:
+        return (tilec_value){.kind = TILEC_VALUE_NONE};
+    case TILEC_OBJECT_BOOL:
+        return (tilec_value){.kind = TILEC_VALUE_BOOL, .as.integer = object->integer};
+    case TILEC_OBJECT_INT:
+        return (tilec_value){.kind = TILEC_VALUE_INT, .as.integer = object->integer};
+    case TILEC_OBJECT_FLOAT:
+        return (tilec_value){.kind = TILEC_VALUE_FLOAT, .as.real = object->real};
+    case TILEC_OBJECT_STRING:
+        return (tilec_value){.kind = TILEC_VALUE_STRING, .as.string = object->text};
+    case TILEC_OBJECT_DTYPE: {
+        tilec_dtype dtype = dtype_named(object->text);
+        return (tilec_value){.kind = dtype != TILEC_DTYPE_NONE ? TILEC_VALUE_DTYPE : TILEC_VALUE_DEFAULT,
+                             .dtype = dtype};
+    }
+    default:
+        return (tilec_value){0};
+    }
 }
 
 static bool is_listed(NameList names, const char *name)
@@ -74,22 +106,16 @@ static tilec_dtype annotated_dtype(const char *annotation)
                                               : dtype_named(dot ? dot + 1 : annotation);
 }
 
-/* A number becomes a value, as it would if the caller gave it. Anything else is evaluated again when needed.
- */
+/* What has no value of its own kind is evaluated again when needed. */
 static tilec_value default_value(Context *context, const ScriptHost *host, const Node *expression)
 {
     const char *text = string_printf(context, "(%s)", node_text(context, expression));
     tilec_object object = evaluate_text(host, text);
-    switch (object.kind) {
-    case TILEC_OBJECT_BOOL:
-        return (tilec_value){.kind = TILEC_VALUE_BOOL, .as.integer = object.integer};
-    case TILEC_OBJECT_INT:
-        return (tilec_value){.kind = TILEC_VALUE_INT, .as.integer = object.integer};
-    case TILEC_OBJECT_FLOAT:
-        return (tilec_value){.kind = TILEC_VALUE_FLOAT, .as.real = object.real};
-    default:
-        return (tilec_value){.kind = TILEC_VALUE_OBJECT, .as.object = {.handle = (void *)text, .text = text}};
-    }
+    tilec_value value = value_of_object(&object);
+    return value.kind != TILEC_VALUE_DEFAULT
+               ? value
+               : (tilec_value){.kind = TILEC_VALUE_OBJECT,
+                               .as.object = {.handle = (void *)text, .text = text}};
 }
 
 static const tilec_value *read_defaults(Context *context, const tilec_kernel *kernel, const ScriptHost *host)
@@ -122,7 +148,8 @@ static void load(Context *context, tilec_kernel *kernel, const void *argument)
     script->source = request->text ? source_decode(context, path, request->text, strlen(request->text))
                                    : read_source(context, path);
     if (script->source == NULL)
-        fail_at(context, TILEC_ERROR_ENVIRONMENT, NO_SPAN, "cannot read %s: %s", path, strerror(errno));
+        fail_at(context, errno == ENOENT ? TILEC_ERROR_ARGUMENT : TILEC_ERROR_ENVIRONMENT, NO_SPAN,
+                "cannot read %s: %s", path, strerror(errno));
 
     const ScriptHost *host = open_host(context, script);
     const FileKernel *file = host->kernel;
@@ -145,6 +172,7 @@ static void load(Context *context, tilec_kernel *kernel, const void *argument)
                                               .takes_keywords = signature.takes_extra_keywords,
                                               .is_gluon = file->is_gluon});
     kernel->script = script;
+    kernel->is_decorated = file->configs.count + file->heuristics.count > 0 || file->why_no_configs != NULL;
     kernel->defaults = read_defaults(context, kernel, host);
 }
 

@@ -2,12 +2,25 @@
 #ifndef TILEC_RUNTIME_SCRIPT_H
 #define TILEC_RUNTIME_SCRIPT_H
 
+#include "file_host/file_host.h"
 #include "runtime/objects.h"
 
 typedef struct Script Script;
 
 /* A fresh host in the context. It fills in lazily, so threads could not share one. An OBJECT argument's
  * handle is the text of an expression, which the host evaluates at the file's end. */
-OpenHost script_open(Context *context, const Script *script);
+OpenHost script_open(Context *context, const Script *script, const FileKernel **kernel);
+
+/* Text that changes whenever the kernel's file does. */
+const char *script_identity(Context *context, const tilec_kernel *kernel);
+
+/* Of kind DEFAULT unless the object is None, a number, a string or a dtype. */
+tilec_value value_of_object(const tilec_object *object);
+
+/* For a kernel that `is_decorated`: replaces the call by one, in the context, that also has what @autotune
+ * and
+ * @heuristics supply. Unless it `tunes`, it takes the first configuration. Accepts a NULL context. */
+tilec_status complete_call(Context *context, tilec_kernel *kernel, const tilec_call **call, bool tunes,
+                           tilec_report **report);
 
 #endif
