@@ -31,7 +31,7 @@ from .runtime._allocation import set_allocator
 from .runtime.jit import constexpr_function, jit
 
 if TYPE_CHECKING:
-    from . import backends, knobs, testing, tools  # noqa: F401
+    from . import backends, knobs, ops, testing, tools  # noqa: F401
 
 __all__ = [
     "ArgumentError",
@@ -73,6 +73,6 @@ def next_power_of_2(n: Any) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("backends", "knobs", "testing", "tools"):
+    if name in ("backends", "knobs", "ops", "testing", "tools"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,181 @@
+"""The kernels behind `tilec.ops`. The file stands alone, so `tilec build` can make C functions of it."""
+
+import tilec
+import tilec.language as tl
+
+ROW_TILES = [
+    tilec.Config({"TILE": size}, num_warps=warps) for size, warps in [(512, 2), (2048, 4), (4096, 8)]
+]
+PRODUCT_TILES = [
+    tilec.Config({"M": m, "N": n, "K": k}, num_stages=stages, num_warps=warps)
+    for m, n, k, stages, warps in [
+        (64, 64, 32, 3, 4),
+        (64, 128, 64, 4, 4),
+        (128, 128, 64, 4, 4),
+        (128, 256, 64, 3, 8),
+    ]
+]
+
+
+@tilec.jit
+def widened(values):
+    """In the type that sums are kept in."""
+    return values if values.dtype == tl.float64 else values.to(tl.float32)
+
+
+# A block-sparse tensor stores its present blocks, SIDE x SIDE each, in row-major order. `ends[r]` counts the
+# blocks up to the end of the r-th block row that has any. A program takes a band of rows along one block row.
+
+
+@tilec.jit
+def band_of_blocks(ends, SIDE: tl.constexpr, TILE: tl.constexpr):
+    """The program's blocks, the offsets of its band within one, and the band's rows among all the rows."""
+    ROWS: tl.constexpr = max(1, min(SIDE, TILE // SIDE))
+    block_row, band = tl.program_id(0) // (SIDE // ROWS), tl.program_id(0) % (SIDE // ROWS)
+    first = tl.load(ends + block_row - 1, mask=block_row > 0, other=0)
+    rows = band * ROWS + tl.arange(0, ROWS)[:, None]
+    return (
+        first,
+        tl.load(ends + block_row),
+        rows * SIDE + tl.arange(0, SIDE),
+        block_row.to(tl.int64) * SIDE + rows,
+    )
+
+
+@tilec.jit
+def larger(a, b):
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@tilec.autotune(ROW_TILES, key=["SIDE"])
+@tilec.jit
+def reduce_rows(
+    out, x, ends, SIDE: tl.constexpr, WIDTH: tl.constexpr, IS_MAX: tl.constexpr, TILE: tl.constexpr
+):
+    """Each row's sum or maximum goes in the first of its WIDTH columns, and the identity in the others."""
+    first, end, at, rows = band_of_blocks(ends, SIDE, TILE)
+    total = widened(tl.load(x + first * SIDE * SIDE + at))
+    for block in range(first + 1, end):
+        values = widened(tl.load(x + block * SIDE * SIDE + at))
+        total = larger(total, values) if IS_MAX else total + values
+    result = tl.reduce(total, 1, larger) if IS_MAX else tl.sum(total, 1)
+    columns = tl.arange(0, WIDTH)
+    tl.store(
+        out + rows * WIDTH + columns,
+        tl.where(columns == 0, result[:, None], -float("inf") if IS_MAX else 0.0),
+    )
+
+
+@tilec.autotune(ROW_TILES, key=["SIDE"])
+@tilec.jit
+def add_to_rows(out, x, y, ends, y_width, SIDE: tl.constexpr, SIGN: tl.constexpr, TILE: tl.constexpr):
+    """Adds SIGN times the first column of `y` along each row of `x`, or of zeros if that is None."""
+    first, end, at, rows = band_of_blocks(ends, SIDE, TILE)
+    addend = SIGN * widened(tl.load(y + rows * y_width))
+    for block in range(first, end):
+        values = addend if x is None else widened(tl.load(x + block * SIDE * SIDE + at)) + addend
+        tl.store(out + block * SIDE * SIDE + at, values)
+
+
+@tilec.jit
+def move_blocks(
+    sparse, dense, places, blocks_across, SIDE: tl.constexpr, ROWS: tl.constexpr, TO_DENSE: tl.constexpr
+):
+    """`places[b]` is block b's row-major position in the layout."""
+    block, place = tl.program_id(0).to(tl.int64), tl.load(places + tl.program_id(0))
+    rows, columns = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, SIDE)
+    sparse += (block * SIDE + rows) * SIDE + columns
+    dense += ((place // blocks_across * SIDE + rows) * blocks_across + place % blocks_across) * SIDE + columns
+    tl.store(dense if TO_DENSE else sparse, tl.load(sparse if TO_DENSE else dense))
+
+
+@tilec.jit
+def sum_columns(
+    out, x, height, width, row_stride, column_stride, part_height, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+):
+    """Row p of `out` gets the sums over the p-th run of `part_height` rows."""
+    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    part = tl.program_id(1).to(tl.int64)
+    rows = tl.arange(0, ROWS)[:, None]
+    at = (
+        x
+        + part * part_height * row_stride
+        + rows.to(tl.int64) * row_stride
+        + columns.to(tl.int64) * column_stride
+    )
+    left = min(height - part * part_height, part_height).to(tl.int32)
+    total = widened(tl.zeros((COLUMNS,), x.dtype.element_ty))
+    for done in range(0, left, ROWS):
+        total += tl.sum(widened(tl.load(at, mask=(rows < left - done) & (columns < width), other=0)), 0)
+        at += ROWS * row_stride.to(tl.int64)
+    tl.store(out + part * width + columns, total, mask=columns < width)
+
+
+# Group g of a grouped product multiplies rows `starts[g]:starts[g + 1]` of x by the matrix `w[picks[g]]`, or by
+# `w[g]` if `picks` is None.
+
+
+@tilec.jit
+def fill_group_tables(problems, tables, x, w, y, starts, picks, count, k, n, w_stride, GROUPS: tl.constexpr):
+    """`problems` gets (m, n, k) for each group, and `tables` six rows: three of addresses, three of strides."""
+    groups = tl.program_id(0) * GROUPS + tl.arange(0, GROUPS)
+    exists = groups < count
+    start = tl.load(starts + groups, mask=exists).to(tl.int64)
+    pick = (groups if picks is None else tl.load(picks + groups, mask=exists)).to(tl.int64)
+    sizes = (tl.load(starts + groups + 1, mask=exists) - start, n, k)
+    entries = (x + start * k, w + pick * k * n, y + start * n, k, w_stride, n)
+    for index in tl.static_range(3):
+        tl.store(problems + 3 * groups + index, sizes[index], mask=exists)
+    for index in tl.static_range(6):
+        tl.store(tables + index * count + groups, entries[index].to(tl.int64), mask=exists)
+
+
+@tilec.jit
+def map_padded_rows(ranks, padded_ranks, starts, padded_starts, ROWS: tl.constexpr):
+    start, end = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1)
+    shift = tl.load(padded_starts + tl.program_id(0)) - start
+    for first in range(start, end, ROWS):
+        rows = first + tl.arange(0, ROWS)
+        tl.store(ranks + rows, rows, mask=rows < end)
+        tl.store(padded_ranks + rows, rows + shift, mask=rows < end)
+
+
+@tilec.jit
+def multiply_tile(
+    out, a, b, m, n, k, a_strides, b_strides, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+):
+    """Computes the program's tile of an m x n product."""
+    top, left = tl.program_id(1) * M, tl.program_id(0) * N
+    a_block = tl.make_block_ptr(a, (m, k), a_strides, (top, 0), (M, K), (1, 0))
+    b_block = tl.make_block_ptr(b, (k, n), b_strides, (0, left), (K, N), (1, 0))
+    total = widened(tl.zeros((M, N), a.dtype.element_ty))
+    for _ in range(0, k, K):
+        a_tile = tl.load(a_block, boundary_check=(0, 1), padding_option="zero")
+        b_tile = tl.load(b_block, boundary_check=(0, 1), padding_option="zero")
+        total = tl.dot(a_tile, b_tile, total, input_precision="ieee", out_dtype=total.dtype)
+        a_block, b_block = a_block.advance((0, K)), b_block.advance((K, 0))
+    out_block = tl.make_block_ptr(out, (m, n), (n, 1), (top, left), (M, N), (1, 0))
+    tl.store(out_block, total.to(out.dtype.element_ty), boundary_check=(0, 1))
+
+
+@tilec.autotune(PRODUCT_TILES, key=["n", "k", "w_strides"])
+@tilec.jit
+def multiply_groups(
+    y, x, w, starts, picks, n, k, w_strides, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+):
+    group = tl.program_id(2)
+    start = tl.load(starts + group).to(tl.int64)
+    m = (tl.load(starts + group + 1) - start).to(tl.int32)
+    if tl.program_id(1) * M < m:
+        pick = (group if picks is None else tl.load(picks + group)).to(tl.int64)
+        multiply_tile(y + start * n, x + start * k, w + pick * k * n, m, n, k, (k, 1), w_strides, M, N, K)
+
+
+@tilec.autotune(PRODUCT_TILES, key=["n", "k"])
+@tilec.jit
+def correlate_groups(out, x, y, starts, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    """`out[g]`, k x n, is the transpose of group g's rows of x times its rows of y."""
+    group = tl.program_id(2).to(tl.int64)
+    start = tl.load(starts + group).to(tl.int64)
+    m = (tl.load(starts + group + 1) - start).to(tl.int32)
+    multiply_tile(out + group * k * n, x + start * k, y + start * n, k, n, m, (1, k), (n, 1), M, N, K)
