@@ -13,7 +13,7 @@ endif()
 set(linear kernels.py --kernel linear out=fp32[] x=fp32[] weights=fp32[] m=100 n=128 k=128 TILE=32
            --grid "cdiv(m, TILE), cdiv(n, TILE)")
 tilec_add_kernels(kernels ${targets}
-  kernels.py --kernel layer_norm fp32[] fp32[] rows=100 width=128 BLOCK=256 --grid rows --when "width <= BLOCK"
+  kernels.py --kernel layer_norm fp32[] fp32[] width=128 BLOCK=256 --grid rows --when "width <= BLOCK"
   --next ${linear} --name project residual=None GELU=False
   --next ${linear} --name project_gelu residual=None GELU=True
   --next ${linear} --name project_add residual=fp32[] GELU=False
@@ -24,5 +24,5 @@ add_executable(block block.c)
 target_link_libraries(block PRIVATE kernels m)
 if(GPUS)
   target_compile_definitions(block PRIVATE ON_GPU)
-  target_link_libraries(block PRIVATE -l:libcuda.so.1)
+  target_link_libraries(block PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -24,26 +24,24 @@ static void check(int status)
 }
 
 #ifdef ON_GPU
-/* From cuda.h, which comes with a toolkit that nothing else here needs. */
-int cuInit(unsigned flags);
-int cuDevicePrimaryCtxRetain(void **context, int device);
-int cuCtxSetCurrent(void *context);
-int cuMemAllocManaged(void **memory, size_t size, unsigned flags);
-int cuCtxSynchronize(void);
+/* A program that has NVIDIA's toolkit would call cudaMalloc instead. This one asks the driver itself. */
+#include <dlfcn.h>
+
+#define DRIVER(name, ...) ((int (*)(__VA_ARGS__))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
 
 static void *open_device(void)
 {
     void *context, *memory;
-    check(cuInit(0));
-    check(cuDevicePrimaryCtxRetain(&context, 0));
-    check(cuCtxSetCurrent(context));
-    check(cuMemAllocManaged(&memory, MEMORY_BYTES, 1));
+    check(dlopen("libcuda.so.1", RTLD_NOW) == NULL ? TILEC_RUN_NO_DEVICE : DRIVER(cuInit, unsigned)(0));
+    check(DRIVER(cuDevicePrimaryCtxRetain, void **, int)(&context, 0));
+    check(DRIVER(cuCtxSetCurrent, void *)(context));
+    check(DRIVER(cuMemAllocManaged, void **, size_t, unsigned)(&memory, MEMORY_BYTES, 1));
     return memory;
 }
 
 static void wait_for_device(void)
 {
-    check(cuCtxSynchronize());
+    check(DRIVER(cuCtxSynchronize, void)());
 }
 #else
 static void *open_device(void)
@@ -79,11 +77,11 @@ int main(void)
     /* The rest is scratch. A function that needs more says so; its _scratch_size tells how much. */
     tilec_run run = {.scratch = unused,
                      .scratch_size = MEMORY_BYTES - ((size_t)(unused - memory) * sizeof(float))};
-    check(layer_norm(&run, normal, x, LENGTH, WIDTH));
+    check(layer_norm(&run, normal, x, WIDTH, LENGTH));
     check(project(&run, wide, normal, to_qkv, LENGTH, 3 * WIDTH, WIDTH));
     check(attention(&run, mixed, wide, LENGTH, HEADS, 1 / sqrtf(HEAD)));
     check(project_add(&run, middle, mixed, from_heads, x, LENGTH, WIDTH, WIDTH));
-    check(layer_norm(&run, normal, middle, LENGTH, WIDTH));
+    check(layer_norm(&run, normal, middle, WIDTH, LENGTH));
     check(project_gelu(&run, wide, normal, up, LENGTH, HIDDEN, WIDTH));
     check(project_add(&run, x, wide, down, middle, LENGTH, WIDTH, HIDDEN));
     wait_for_device();

@@ -5,7 +5,7 @@ import triton.language as tl
 
 
 @triton.jit
-def layer_norm(out, x, rows, width, BLOCK: tl.constexpr):
+def layer_norm(out, x, width, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
     inside = lanes < width
     at = tl.program_id(0) * width + lanes

@@ -74,6 +74,7 @@ typedef struct Build {
 typedef struct Export {
     const Entry *first;
     Text body;
+    ExtraNames extras;
     bool *is_written; /* for each leaf, by any version */
     Map tests;        /* those made already, which a later version could never pass */
 } Export;
@@ -126,6 +127,13 @@ static bool is_small_float(tilec_dtype dtype)
     return dtype_is_float(public_dtypes[dtype].dtype) && dtype_bits(public_dtypes[dtype].dtype) < 32;
 }
 
+static const char *name_in_c(Context *context, const char *name, int position)
+{
+    return !is_identifier(name) ? string_printf(context, "argument_%d", position)
+           : is_reserved(name)  ? string_printf(context, "%s_", name)
+                                : name;
+}
+
 /* The items of a tuple are numbered after it. */
 static const char *leaf_name(Context *context, const Binding *binding, int leaf)
 {
@@ -133,11 +141,8 @@ static const char *leaf_name(Context *context, const Binding *binding, int leaf)
     const char *name = binding->kernel->definition.parameters[parameter].name;
     while (first > 0 && binding->leaves[first - 1].parameter == parameter)
         first--;
-    if (!is_identifier(name))
-        return string_printf(context, "argument_%d", leaf);
-    if (binding->values[parameter]->kind == TILEC_VALUE_TUPLE)
-        return string_printf(context, "%s_%d", name, leaf - first);
-    return is_reserved(name) ? string_printf(context, "%s_", name) : name;
+    bool is_item = binding->values[parameter]->kind == TILEC_VALUE_TUPLE;
+    return name_in_c(context, is_item ? string_printf(context, "%s_%d", name, leaf - first) : name, leaf);
 }
 
 /* Types that C lacks are `void` behind a pointer, and otherwise their bits. */
@@ -155,6 +160,10 @@ static const char *parameter_list(Context *context, const Export *export, bool h
         if (has_names && is_small_float(dtype))
             text_printf(&text, " /* %s */", public_dtypes[dtype].name);
     }
+    for (int i = 0, position = binding->leaf_count; i < export->extras.count; i++, position++)
+        text_printf(&text, ", int64_t %s",
+                    has_names ? name_in_c(context, export->extras.items[i], position)
+                              : string_printf(context, "a%d", position));
     return text_string(&text);
 }
 
@@ -197,14 +206,14 @@ static void append_fact_tests(Text *tests, const Binding *binding, const bool *i
 }
 
 /* A grid that is given as numbers is only known to suit the sample's own integers. */
-static void append_condition(Text *tests, const Entry *entry)
+static void append_condition(Text *tests, Export *export, const Entry *entry)
 {
     const Binding *binding = entry->binding;
     Context *context = tests->context;
     if (entry->given.condition != NULL)
         append_test(tests,
                     string_printf(context, "%s != 0",
-                                  expression_in_c(context, binding, "<condition>", entry->given.condition)));
+                                  condition_in_c(context, binding, &export->extras, entry->given.condition)));
     for (int leaf = 0; binding->call.grid_text == NULL && leaf < binding->leaf_count; leaf++)
         if (binding->leaves[leaf].tensor == NULL &&
             !dtype_is_float(public_dtypes[leaf_facts(binding, leaf).dtype].dtype))
@@ -255,7 +264,7 @@ static void append_version(Build *build, Export *export, const Entry *entry, boo
 {
     Context *context = build->context;
     Text tests = {.context = context}, calls = {.context = context};
-    append_condition(&tests, entry);
+    append_condition(&tests, export, entry);
     if (is_general && map_get_string(&export->tests, text_string(&tests)) != NULL)
         return;
     if (is_general)
@@ -283,7 +292,7 @@ static void append_version(Build *build, Export *export, const Entry *entry, boo
                 "%s    }\n",
                 tests.length > 0 ? text_string(&tests) : "1",
                 binding->call.grid_text
-                    ? grid_in_c(context, binding, binding->call.grid_text)
+                    ? grid_in_c(context, binding, &export->extras, binding->call.grid_text)
                     : string_printf(context, "%" PRId64 ", %" PRId64 ", %" PRId64, grid[0], grid[1], grid[2]),
                 text_string(&calls));
 }
@@ -294,10 +303,10 @@ static void append_definitions(Build *build, const Export *export)
     const Binding *binding = export->first->binding;
     const char *name = export->first->given.function, *parameters = parameter_list(context, export, false);
     Text bits = {.context = context}, names = {.context = context};
-    for (int leaf = 0; leaf < binding->leaf_count; leaf++) {
+    for (int leaf = 0; leaf < binding->leaf_count; leaf++)
         text_printf(&bits, "%s, ", leaf_bits(context, binding, leaf));
-        text_printf(&names, ", a%d", leaf);
-    }
+    for (int i = 0; i < binding->leaf_count + export->extras.count; i++)
+        text_printf(&names, ", a%d", i);
     text_printf(&build->source,
                 "\nstatic int choose_for_%s(size_t *needed, %s)\n{\n"
                 "    const uint64_t arguments[] = {%s0};\n"

@@ -30,11 +30,15 @@ extern const Exporter cpu_exporter, gpu_exporter;
     "const tilec_run *run, size_t *needed, const uint64_t *arguments, const int64_t *grid, const Machine " \
     "*machine"
 
-/* A Python expression over a call's integers, as C over `a0`, `a1`... for its leaves. */
-const char *expression_in_c(Context *context, const Binding *binding, const char *label, const char *text);
+/* Names in a function's grids and conditions that are not its kernel's. They become its last parameters. */
+typedef LIST(const char *) ExtraNames;
+
+/* A Python expression over a call's integers, as C over `a0`, `a1`... for its leaves and then its extra
+ * names. */
+const char *condition_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text);
 
 /* The same for a grid, as three expressions with commas between. */
-const char *grid_in_c(Context *context, const Binding *binding, const char *text);
+const char *grid_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text);
 
 /* What those expressions call. */
 extern const char expression_support[];

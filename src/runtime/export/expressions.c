@@ -23,6 +23,7 @@ const char expression_support[] =
 typedef struct Translator {
     Context *context;
     const Binding *binding;
+    ExtraNames *extras;
 } Translator;
 
 static const char *translate(const Translator *translator, const Node *node);
@@ -35,13 +36,26 @@ static noreturn void refuse(const Translator *translator, const Node *node)
             "if-else, cdiv, min, max and next_power_of_2");
 }
 
+static const char *translate_extra_name(const Translator *translator, const char *name)
+{
+    ExtraNames *extras = translator->extras;
+    int index = 0;
+    while (index < extras->count && strcmp(extras->items[index], name) != 0)
+        index++;
+    if (index == extras->count)
+        LIST_PUSH(translator->context, extras, name);
+    return string_printf(translator->context, "a%d", translator->binding->leaf_count + index);
+}
+
 static const char *translate_name(const Translator *translator, const Node *node)
 {
     const Binding *binding = translator->binding;
     int index = kernel_parameter_index(binding->kernel, node->name);
     for (int i = (int)binding->kernel->definition.parameter_count; i < binding->value_count; i++)
         index = strcmp(binding->values[i]->name, node->name) == 0 ? i : index;
-    const tilec_value *value = index < 0 ? NULL : binding->values[index];
+    if (index < 0)
+        return translate_extra_name(translator, node->name);
+    const tilec_value *value = binding->values[index];
     if (value == NULL || (value->kind != TILEC_VALUE_INT && value->kind != TILEC_VALUE_BOOL))
         fail_at(translator->context, TILEC_ERROR_ARGUMENT, node->span,
                 "'%s' is not an integer argument of %s", node->name, binding->kernel->definition.name);
@@ -151,12 +165,12 @@ static const Node *parse(Context *context, const char *label, const char *text)
     return parse_expression(context, source_decode(context, label, text, strlen(text)));
 }
 
-const char *expression_in_c(Context *context, const Binding *binding, const char *label, const char *text)
+const char *condition_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text)
 {
-    return translate(&(Translator){context, binding}, parse(context, label, text));
+    return translate(&(Translator){context, binding, extras}, parse(context, "<condition>", text));
 }
 
-const char *grid_in_c(Context *context, const Binding *binding, const char *text)
+const char *grid_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text)
 {
     const Node *grid = parse(context, "<grid>", text);
     NodeList extents = grid->kind == NODE_TUPLE ? grid->items : (NodeList){.items = &grid, .count = 1};
@@ -164,6 +178,6 @@ const char *grid_in_c(Context *context, const Binding *binding, const char *text
         fail_at(context, TILEC_ERROR_ARGUMENT, grid->span, "a grid has one, two or three extents");
     const char *parts[] = {"1", "1", "1"};
     for (int axis = 0; axis < extents.count; axis++)
-        parts[axis] = translate(&(Translator){context, binding}, extents.items[axis]);
+        parts[axis] = translate(&(Translator){context, binding, extras}, extents.items[axis]);
     return string_printf(context, "%s, %s, %s", parts[0], parts[1], parts[2]);
 }
