@@ -258,6 +258,10 @@ TILEC_API tilec_status tilec_emit(tilec_kernel *kernel, const tilec_call *call, 
 TILEC_API tilec_status tilec_variant_emit(const tilec_variant *variant, tilec_format format, char **text,
                                           tilec_report **report);
 
+/* Gives Python's `str` of a compile-time expression, for `tilec_free`. It may name `triton`, `tl`, `gl` and
+ * Gluon's layout classes, as in "BlockedLayout([2], [32], [1], [0]).draw([128], style='svg')". */
+TILEC_API tilec_status tilec_evaluate(const char *expression, char **text, tilec_report **report);
+
 /* ---- Tuning ---- */
 
 /* Runs the candidate being timed once, hooks included. Valid only inside `timer`. */

@@ -57,7 +57,21 @@ static PyObject *language_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return names;
 }
 
-static PyMethodDef module_functions[] = {{"language_names", language_names, METH_NOARGS}, {NULL}};
+static PyObject *evaluate(PyObject *Py_UNUSED(module), PyObject *expression)
+{
+    const char *source = PyUnicode_AsUTF8AndSize(expression, NULL);
+    if (!source)
+        return NULL;
+    char *text;
+    tilec_report *report = NULL;
+    tilec_status status = tilec_evaluate(source, &text, &report);
+    PyObject *answer = accept_report(status, report) ? PyUnicode_FromString(text) : NULL;
+    tilec_free(text);
+    return answer;
+}
+
+static PyMethodDef module_functions[] = {
+    {"language_names", language_names, METH_NOARGS}, {"evaluate", evaluate, METH_O}, {NULL}};
 
 static bool make_library(void)
 {

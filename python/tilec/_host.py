@@ -115,7 +115,7 @@ class Host:
         if getattr(function, "__triton_builtin__", False):
             args = [_as_kernel_value(argument) for argument in args]
             kwargs = {name: _as_kernel_value(argument) for name, argument in kwargs.items()}
-            kwargs["_semantic"] = None
+            kwargs["_semantic"] = getattr(function, "_semantic", None)
         return self.describe(function(*args, **kwargs))
 
     def _read_global(self, scope: dict[str, Any], name: str) -> Description:
@@ -166,7 +166,7 @@ class Host:
     def _describe_instance(self, value: Any, class_name: str) -> Description:
         """An object of one of the language's own classes. A dataclass goes as the call that would make it."""
         if isinstance(value, block_type):
-            return self._with_items(Kind.INSTANCE, value, class_name, (value.element_ty, value.shape), ())
+            return self._with_items(Kind.INSTANCE, value, class_name, value._arguments(), ())
         if isinstance(value, dtype):
             return Description(Kind.DTYPE, handle=value, text=value.name)
         if isinstance(value, enum.Enum):

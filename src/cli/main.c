@@ -208,6 +208,8 @@ int main(int count, char **words)
         run(&options);
     else if (options.command == COMMAND_EMIT)
         emit(&options);
+    else if (options.command == COMMAND_LAYOUT)
+        draw_layout_command(&options);
     else
         show_cache(&options);
     write_file(NULL, "", 0, "", 0); /* a full disk under the standard output is a failure too */

@@ -38,6 +38,12 @@ static const struct CommandInfo {
      "  tilec build --output add add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1024 BLOCK=256 --grid 'cdiv(n,BLOCK)' "
      "\\\n"
      "      --when 'n < 100000' --also BLOCK=2048\n"},
+    {COMMAND_LAYOUT, "layout", "LAYOUT SHAPE", "draw a Gluon layout",
+     "\nA distributed layout shows the thread and register of each element, and a shared one its "
+     "bank.\n\nExamples:\n"
+     "  tilec layout 'BlockedLayout([1,2],[8,4],[2,1],[1,0])' 16,8\n"
+     "  tilec layout 'SwizzledSharedLayout(1,1,8,[1,0])' 32,32 --output banks.svg \\\n"
+     "      --access 'BlockedLayout([1,1],[32,1],[1,4],[0,1])'\n"},
     {COMMAND_CACHE, "cache", "[--export FILE] [--clear]", "show or clear the disk cache", ""},
     {0},
 };
@@ -57,7 +63,13 @@ static const struct OptionInfo {
      FIELD(saves)},
     {COMMAND_RUN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
     {COMMAND_EMIT, "--format", "FORMAT", "ir (the default), c, ptx, source-ir or thread-ir", FIELD(format)},
-    {COMMAND_EMIT, "--output", "FILE", "write to a file", FIELD(output)},
+    {COMMAND_LAYOUT, "--format", "FORMAT", "text, color or svg; by default, what suits the output",
+     FIELD(format)},
+    {COMMAND_LAYOUT, "--bits", "N", "width of an element in shared memory; by default 32, or the layout's",
+     FIELD(bits)},
+    {COMMAND_LAYOUT, "--access", "LAYOUT", "mark the bank conflicts of this distributed layout",
+     FIELD(access)},
+    {COMMAND_EMIT | COMMAND_LAYOUT, "--output", "FILE", "write to a file", FIELD(output)},
     {COMMAND_BUILD, "--output", "STEM", "write STEM.c and STEM.h", FIELD(output)},
     {COMMAND_BUILD, "--name", "NAME", "the function's name in C, if not the kernel's", FIELD(name)},
     {COMMAND_BUILD, "--when", "CONDITION", "when this version may run: 'n <= 4096'", FIELD(when)},
@@ -170,7 +182,7 @@ Options parse_options(int count, char **words)
         else
             word = take_option(&options, command, word);
     }
-    if ((options.operands.count > 0) != ((command->command & COMPILING) != 0))
+    if ((options.operands.count > 0) != (command->command != COMMAND_CACHE))
         quit(EXIT_USAGE, "usage: tilec %s %s", command->name, command->usage);
     return options;
 }

@@ -4,7 +4,13 @@
 
 #include "cli.h"
 
-typedef enum Command { COMMAND_RUN = 1, COMMAND_EMIT = 2, COMMAND_CACHE = 4, COMMAND_BUILD = 8 } Command;
+typedef enum Command {
+    COMMAND_RUN = 1,
+    COMMAND_EMIT = 2,
+    COMMAND_CACHE = 4,
+    COMMAND_BUILD = 8,
+    COMMAND_LAYOUT = 16
+} Command;
 
 typedef struct Words {
     const char **items;
@@ -17,6 +23,7 @@ typedef struct Options {
     Words operands, saves;
     const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *export;
     const char *num_warps, *num_stages, *num_ctas;
+    const char *bits, *access;
     const char *debug, *check, *clear;
 } Options;
 
@@ -25,5 +32,8 @@ Options parse_options(int count, char **words);
 
 /* 0 if the text is NULL. */
 int parse_count(const char *option, const char *text);
+
+/* layout.c */
+void draw_layout_command(const Options *options);
 
 #endif

@@ -53,6 +53,9 @@ int integers_argument(Front *front, const Call *call, int index, int64_t integer
 /* The same as the shape of a tile of `like`'s elements. */
 const Type *shape_argument(Front *front, const Call *call, int index, const Type *like);
 
+/* Reads `cache_modifier` and the `eviction_policy` that follows it. */
+MemoryAttributes cache_arguments(Front *front, const Call *call, int index, bool writes);
+
 static inline bool is_given(const Call *call, int index)
 {
     return call->arguments[index]->kind != OBJECT_NONE;

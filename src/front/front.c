@@ -1,5 +1,5 @@
 /* The front end's entry points, and how it fails. */
-#include "front/tensor.h"
+#include "front/gluon/gluon.h"
 
 /* Deep enough for any tree that the parser gives, and shallow enough for a thread's stack. */
 enum { MAX_DEPTH = 2 * MAX_TREE_HEIGHT, MAX_STEPS = 1 << 21 };
@@ -121,7 +121,8 @@ Function *front_compile(Context *context, const tilec_host *host, const tilec_ob
     Items items = import_arguments(front, arguments);
     name_parameters(front, node, items);
     front_inline(front, definition, items, NULL);
-    return function;
+    return front->options->is_gluon ? resolve_schemes(function, front->options->gpu_capability > 0)
+                                    : function;
 }
 
 FrontSignature front_signature(Context *context, const tilec_object *kernel)

@@ -12,6 +12,7 @@ typedef struct FrontOptions {
     int gpu_capability;        /* 90 for sm_90; 0 on the CPU and in the interpreter */
     bool keeps_inline_ptx;     /* true on a real GPU; elsewhere inline PTX is translated, or refused */
     int warp_count;            /* num_warps */
+    int cluster_size;          /* num_ctas */
     bool is_gluon;             /* the kernel was decorated with gluon.jit */
     bool debug;                /* `assert` and tl.device_assert take effect */
     bool keeps_products_apart; /* enable_fp_fusion=False: no product and sum become one multiply-add */

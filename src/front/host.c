@@ -1,5 +1,5 @@
 /* Between the evaluator's objects and the host's, and the calls that go to the host. */
-#include "front/builtin.h"
+#include "front/gluon/gluon.h"
 
 #include <stdlib.h>
 
@@ -71,8 +71,8 @@ static const Object *add_parameters(Front *front, DType dtype, int count)
     return object_tuple(front, items_of_list(&items));
 }
 
-/* `text` follows "tensordesc<", as in "fp16[64,32]>". */
-static const Object *add_descriptor(Front *front, const char *text)
+/* `text` follows "tensordesc<", as in "fp16[64,32]>". Gluon's has a layout, and whether it pads with NaN. */
+static const Object *add_descriptor(Front *front, const char *text, Items gluon_fields)
 {
     const char *next = text + strcspn(text, "[");
     const LanguageType *element = known_type(front, string_copy(front->context, text, (size_t)(next - text)));
@@ -83,16 +83,20 @@ static const Object *add_descriptor(Front *front, const char *text)
     const Object *shape = add_parameters(front, DTYPE_I32, block_shape.count);
     const Object *strides = add_parameters(front, DTYPE_I64, block_shape.count);
     const Object *pads_with_nan = add_parameter(front, language_scalar(front, DTYPE_BOOL));
-    return front_call(
-        front, library_get(front, "blocks", "tensor_descriptor"),
-        ITEMS(base, shape, strides, object_tuple(front, items_of_list(&block_shape)), pads_with_nan));
+    const Object *block = object_tuple(front, items_of_list(&block_shape));
+    if (gluon_fields.count == 2)
+        return front_call(front, library_get(front, "gluon_tma", "tensor_descriptor"),
+                          ITEMS(base, shape, strides, block, gluon_fields.at[0], gluon_fields.at[1]));
+    return front_call(front, library_get(front, "blocks", "tensor_descriptor"),
+                      ITEMS(base, shape, strides, block, pads_with_nan));
 }
 
-static const Object *import_parameter(Front *front, const char *text)
+static const Object *import_parameter(Front *front, const tilec_object *parameter)
 {
+    const char *text = parameter->text;
     static const char descriptor[] = "tensordesc<";
     if (strncmp(text, descriptor, strlen(descriptor)) == 0)
-        return add_descriptor(front, text + strlen(descriptor));
+        return add_descriptor(front, text + strlen(descriptor), import_items(front, parameter));
     return add_parameter(front, known_type(front, text));
 }
 
@@ -134,7 +138,7 @@ static const Object *import_object(Front *front, const tilec_object *object)
     case TILEC_OBJECT_TOKEN:
         return object->handle;
     case TILEC_OBJECT_PARAMETER:
-        return import_parameter(front, object->text);
+        return import_parameter(front, object);
     default:
         return import_foreign(front, object);
     }
@@ -180,6 +184,11 @@ tilec_object host_export(Front *front, const Object *object)
     case OBJECT_STRING:
         return (tilec_object){TILEC_OBJECT_STRING, .text = object->text};
     case OBJECT_TYPE:
+        if (object->type->form == FORM_BLOCK && object->type->ir->scheme != NULL)
+            return export_items(
+                front, TILEC_OBJECT_INSTANCE, "triton.experimental.gluon.language.distributed_type",
+                ITEMS(object_type(front, object->type->element), object_shape(front, object->type->ir),
+                      object_of_scheme(front, object->type->ir->scheme)));
         if (object->type->form == FORM_BLOCK)
             return export_items(
                 front, TILEC_OBJECT_INSTANCE, "triton.language.block_type",

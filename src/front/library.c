@@ -3,13 +3,14 @@
  * A module is a list of parts. A part is some tables of built-ins, or the prelude's file of that name, or
  * both. Nothing of a part is touched until a kernel names it. Its file is then cut into top-level statements
  * by a glance at the start of each line, and a statement is parsed only when its name is asked for. */
-#include "front/builtin.h"
+#include "front/gluon/gluon.h"
 #include "front/prelude.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 #define CORE "core elementwise blocks dots"
+#define GLUON "triton.experimental.gluon.language"
 
 static const Module modules[] = {
     {"triton.language", CORE " standard math random"},
@@ -23,6 +24,24 @@ static const Module modules[] = {
     {"triton.language.extra.libdevice", "libdevice"},
     {"triton.language.libdevice", "libdevice"}, /* Triton 2.0's spelling */
     {"triton.language.math", "math libdevice"}, /* Triton 2.1 had libdevice here too */
+    {"triton.experimental", ""},
+    {"triton.experimental.gluon", ""},
+    {GLUON, "gluon gluon_layouts " CORE " standard math"},
+    {GLUON ".extra", ""},
+    {GLUON ".extra.libdevice", "libdevice"},
+    {GLUON ".nvidia", ""},
+    {GLUON ".nvidia.ampere", "gluon_products"},
+    {GLUON ".nvidia.ampere.async_copy", "gluon_async_copy"},
+    {GLUON ".nvidia.ampere.mbarrier", "gluon_mbarrier"},
+    {GLUON ".nvidia.hopper", "gluon_products"},
+    {GLUON ".nvidia.hopper.async_copy", "gluon_async_copy"},
+    {GLUON ".nvidia.hopper.cluster", "gluon_cluster"},
+    {GLUON ".nvidia.hopper.mbarrier", "gluon_mbarrier"},
+    {GLUON ".nvidia.hopper.tma", "gluon_tma"},
+    {GLUON ".nvidia.blackwell", "gluon_blackwell gluon_products"},
+    {GLUON ".nvidia.blackwell.async_copy", "gluon_async_copy"},
+    {GLUON ".nvidia.blackwell.mbarrier", "gluon_mbarrier"},
+    {GLUON ".nvidia.blackwell.tma", "gluon_tma gluon_blackwell"},
     {"triton", "triton"},
     {"builtins", "python"},
     {"math", "python_math"},
@@ -32,13 +51,15 @@ static const struct {
     const char *part;
     const Builtin *rows;
 } tables[] = {
-    {"core", type_builtins},      {"core", control_builtins},
-    {"core", shape_builtins},     {"core", arithmetic_builtins},
-    {"core", memory_builtins},    {"core", reduction_builtins},
-    {"core", dot_builtins},       {"core", debug_builtins},
-    {"ir", primitive_builtins},   {"ir", block_builtins},
-    {"ir", assembly_builtins},    {"python", python_builtins},
-    {"methods", method_builtins}, {"python_math", python_math_builtins},
+    {"core", type_builtins},       {"core", control_builtins},
+    {"core", shape_builtins},      {"core", arithmetic_builtins},
+    {"core", memory_builtins},     {"core", reduction_builtins},
+    {"core", dot_builtins},        {"core", debug_builtins},
+    {"ir", primitive_builtins},    {"ir", block_builtins},
+    {"ir", assembly_builtins},     {"python", python_builtins},
+    {"methods", method_builtins},  {"python_math", python_math_builtins},
+    {"gluon_ir", scheme_builtins}, {"gluon_ir", tile_builtins},
+    {"gluon_ir", buffer_builtins}, {"gluon_ir", hardware_builtins},
 };
 
 typedef struct Entry {

@@ -12,8 +12,7 @@ static const Object *pointer_argument(Front *front, const Call *call, int index,
     return pointer;
 }
 
-/* Reads `cache_modifier` and the `eviction_policy` that follows it. */
-static MemoryAttributes cache_arguments(Front *front, const Call *call, int index, bool writes)
+MemoryAttributes cache_arguments(Front *front, const Call *call, int index, bool writes)
 {
     static const CachePolicy loads[] = {CACHE_DEFAULT, CACHE_ALL, CACHE_GLOBAL, CACHE_VOLATILE,
                                         CACHE_STREAMING};

@@ -1,5 +1,5 @@
 /* The built-ins that take a function of the kernel's: reductions, scans and maps. And the histogram. */
-#include "front/builtin.h"
+#include "front/gluon/gluon.h"
 
 typedef struct Operands {
     int count;
@@ -27,6 +27,7 @@ static Operands operands_of_one_shape(Front *front, const Call *call)
     for (int i = 1; i < operands.count; i++)
         if (!same_shape(operands.values[0]->type, operands.values[i]->type))
             reject_argument(front, call, 0, "tensors of one shape");
+    stretch_together(front, operands.count, operands.values); /* for their layouts */
     return operands;
 }
 
@@ -83,8 +84,11 @@ static void build_combining(Front *front, Opcode opcode, const Object *function,
     Block *block = build_combiner(front, function, operands);
     Op *op = build_op(&front->builder, (OpParts){opcode, operands.count, operands.count, 1, operands.values,
                                                  types, &block, attributes});
+    Declaration reduces = {.relation = RELATION_REDUCES, .axis = (uint8_t)attributes.axis};
     for (int i = 0; i < operands.count; i++)
-        operands.values[i] = op->results[i];
+        operands.values[i] = opcode == OP_REDUCE
+                                 ? gluon_follow(front, op->results[i], reduces, operands.count, op->operands)
+                                 : op->results[i];
 }
 
 static const Object *like_input(Front *front, const Call *call, Operands operands)
@@ -108,7 +112,7 @@ static const Object *tl_reduce(Front *front, const Call *call)
         build_combining(front, OP_REDUCE, call->arguments[2], operands, (Attributes){.axis = axis});
     for (int step = 0; step < axis_count && flag_argument(front, call, 3); step++)
         for (int i = 0; i < operands.count; i++)
-            operands.values[i] = build_expand_dims(&front->builder, operands.values[i], axis);
+            operands.values[i] = with_new_axis(front, operands.values[i], axis);
     return like_input(front, call, operands);
 }
 

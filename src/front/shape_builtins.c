@@ -1,5 +1,5 @@
 /* The built-ins that make tensors, and that rearrange them. */
-#include "front/builtin.h"
+#include "front/gluon/gluon.h"
 
 static const Object *tl_grid_position(Front *front, const Call *call)
 {
@@ -55,6 +55,12 @@ static const Object *tl_broadcast_to(Front *front, const Call *call)
     return tensor_typed(front, stretch_to(front, input->value, type), input->element);
 }
 
+/* A tensor of `input`'s elements, rearranged as the declaration says. */
+static const Object *following(Front *front, Value *result, Declaration declaration, const Object *input)
+{
+    return tensor_typed(front, gluon_follow(front, result, declaration, 1, &input->value), input->element);
+}
+
 static const Object *tl_reshape(Front *front, const Call *call)
 {
     const Object *input = tensor_argument(front, call, 0);
@@ -62,8 +68,8 @@ static const Object *tl_reshape(Front *front, const Call *call)
     if (element_count(type) != element_count(input->value->type))
         front_reject(front, "reshape() cannot change the number of elements, as from %s to %s",
                      shape_text(front, input->value->type), shape_text(front, type));
-    return tensor_typed(front, build_reshape(&front->builder, input->value, type->rank, type->shape),
-                        input->element);
+    Value *reshaped = build_reshape(&front->builder, input->value, type->rank, type->shape);
+    return following(front, reshaped, (Declaration){.relation = RELATION_RESHAPES}, input);
 }
 
 static const Object *tl_item(Front *front, const Call *call)
@@ -94,7 +100,7 @@ static const Object *tl_expand_dims(Front *front, const Call *call)
         front_reject(front, "duplicate axes, normalized axes = [%s]", text_string(&listed));
     Value *value = input->value;
     for (int axis = 0; axis < rank; axis++)
-        value = is_new[axis] ? build_expand_dims(&front->builder, value, axis) : value;
+        value = is_new[axis] ? with_new_axis(front, value, axis) : value;
     return tensor_typed(front, value, input->element);
 }
 
@@ -114,7 +120,10 @@ static const Object *tl_permute(Front *front, const Call *call)
     }
     if ((count != 0 && count != rank) || seen != low_bits(rank))
         reject_argument(front, call, 1, string_printf(front->context, "a permutation of the %d axes", rank));
-    return tensor_typed(front, build_permute(&front->builder, input->value, order), input->element);
+    Declaration permutes = {.relation = RELATION_PERMUTES};
+    for (int i = 0; i < rank; i++)
+        permutes.order[i] = (uint8_t)order[i];
+    return following(front, build_permute(&front->builder, input->value, order), permutes, input);
 }
 
 static const Object *tl_join(Front *front, const Call *call)
@@ -129,8 +138,9 @@ static const Object *tl_join(Front *front, const Call *call)
     for (int axis = 0; axis <= type->rank; axis++)
         extents[axis] = axis < type->rank ? type->shape[axis] : 2;
     const Type *joined = checked_tile(front, a->value->type, type->rank + 1, extents);
-    return tensor_typed(front, build_value(&front->builder, OP_JOIN, joined, 2, values, NO_ATTRIBUTES),
-                        a->element);
+    Value *pairs = build_value(&front->builder, OP_JOIN, joined, 2, values, NO_ATTRIBUTES);
+    return tensor_typed(
+        front, gluon_follow(front, pairs, (Declaration){.relation = RELATION_JOINS}, 2, values), a->element);
 }
 
 static const Object *tl_split(Front *front, const Call *call)
@@ -142,8 +152,9 @@ static const Object *tl_split(Front *front, const Call *call)
     const Type *half = type_without_axis(front->context, type, type->rank - 1);
     Op *op = build_op(&front->builder, (OpParts){OP_SPLIT, 1, 2, .operands = &input->value,
                                                  .result_types = (const Type *[]){half, half}});
-    return object_tuple(front, ITEMS(tensor_typed(front, op->results[0], input->element),
-                                     tensor_typed(front, op->results[1], input->element)));
+    Declaration splits = {.relation = RELATION_SPLITS};
+    return object_tuple(front, ITEMS(following(front, op->results[0], splits, input),
+                                     following(front, op->results[1], splits, input)));
 }
 
 static const Object *tl_gather(Front *front, const Call *call)

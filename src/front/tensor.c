@@ -1,6 +1,8 @@
 /* Conversion, promotion and broadcasting, and Python's operators on tensors. */
 #include "front/tensor.h"
 
+#include "front/gluon/gluon.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -230,7 +232,7 @@ static int extent_from_end(const Type *type, int distance)
 
 static const Type *common_of_two(Front *front, const Type *a, const Type *b)
 {
-    if (b->rank == 0 || (same_shape(a, b) && (a->layout != NULL || b->layout == NULL)))
+    if (b->rank == 0 || (same_shape(a, b) && a->scheme == b->scheme))
         return a;
     if (a->rank == 0)
         return b;
@@ -243,8 +245,8 @@ static const Type *common_of_two(Front *front, const Type *a, const Type *b)
                          shape_text(front, b));
         extents[axis] = MAX(left, right);
     }
-    const Type *common = checked_tile(front, a, rank, extents);
-    return same_shape(common, b) ? b : same_shape(common, a) ? a : common;
+    return type_with_scheme(front->context, checked_tile(front, a, rank, extents),
+                            gluon_common_scheme(front, a, b));
 }
 
 const Type *common_shape(Front *front, int count, Value *const *values)
@@ -256,11 +258,17 @@ const Type *common_shape(Front *front, int count, Value *const *values)
     return common != NULL ? common : scalar_type(front->context, DTYPE_BOOL);
 }
 
+Value *with_new_axis(Front *front, Value *value, int axis)
+{
+    return gluon_follow(front, build_expand_dims(&front->builder, value, axis),
+                        (Declaration){.relation = RELATION_EXPANDS, .axis = (uint8_t)axis}, VALUES(value));
+}
+
 Value *stretch_to(Front *front, Value *value, const Type *like)
 {
     const Type *type = value->type;
     if (same_shape(type, like))
-        return value;
+        return gluon_adopt(front, value, like);
     bool stretches = type->rank <= like->rank;
     for (int distance = 1; stretches && distance <= type->rank; distance++)
         stretches = extent_from_end(type, distance) == 1 ||
@@ -269,7 +277,10 @@ Value *stretch_to(Front *front, Value *value, const Type *like)
         front_reject(front, "cannot broadcast shape %s to %s", shape_text(front, type),
                      shape_text(front, like));
     while (value->type->rank > 0 && value->type->rank < like->rank)
-        value = build_expand_dims(&front->builder, value, 0);
+        value = with_new_axis(front, value, 0);
+    value = gluon_adopt(front, value, like);
+    if (value->type->scheme != NULL)
+        like = type_with_scheme(front->context, like, value->type->scheme);
     return build_broadcast(&front->builder, value, like);
 }
 
@@ -486,7 +497,7 @@ const Object *tensor_subscript(Front *front, const Object *tensor, const Object 
         if (value->type->rank == MAX_RANK)
             front_refuse(front, "a tensor may have at most %d axes", MAX_RANK);
         /* Triton lets a ':' stand for an axis that is not there, as in `scalar[:, None]`. */
-        value = build_expand_dims(&front->builder, value, MIN(axis, value->type->rank));
+        value = with_new_axis(front, value, MIN(axis, value->type->rank));
     }
     return tensor_typed(front, value, tensor->element);
 }

@@ -35,6 +35,8 @@ void tensor_unify(Front *front, const Object **a, const Object **b, bool divides
 /* A type whose shape, and layout if any, all the values stretch to. Null values are passed over. */
 const Type *common_shape(Front *front, int count, Value *const *values);
 
+Value *with_new_axis(Front *front, Value *value, int axis);
+
 /* Gives a value leading axes, and stretches it, to match `like`. */
 Value *stretch_to(Front *front, Value *value, const Type *like);
 

@@ -1,5 +1,5 @@
 /* The language's types, their attributes, and the built-ins that make them. */
-#include "front/builtin.h"
+#include "front/gluon/gluon.h"
 
 typedef struct ScalarRow {
     const char *name, *public_name, *signature_name;
@@ -43,7 +43,10 @@ static const LanguageType *intern_type(Front *front, LanguageType type)
         type.name =
             string_printf(front->context, "%spointer<%s>", type.is_const ? "const_" : "", type.element->name);
     if (type.form == FORM_BLOCK)
-        type.name = string_printf(front->context, "<%s, %s>", shape_text(front, type.ir), type.element->name);
+        type.name =
+            string_printf(front->context, "<%s, %s%s%s>", shape_text(front, type.ir), type.element->name,
+                          type.ir->scheme != NULL ? ", " : "",
+                          type.ir->scheme != NULL ? scheme_text(front->context, type.ir->scheme) : "");
     LanguageType *copy = COPY_ARRAY(front->context, LanguageType, &type, 1);
     *map_slot(front->context, &front->types, key, sizeof key) = copy;
     return copy;
@@ -205,6 +208,8 @@ static const Object *scalar_attribute(Front *front, const LanguageType *type, co
 
 static const Object *block_attribute(Front *front, const LanguageType *type, const char *name)
 {
+    if (same_text(name, "layout") && type->ir->scheme != NULL)
+        return object_of_scheme(front, type->ir->scheme);
     if (same_text(name, "shape"))
         return object_shape(front, type->ir);
     if (same_text(name, "get_block_shapes"))

@@ -50,6 +50,7 @@ const Type *type_intern(Context *context, Type type)
     memcpy(key.shape, type.shape, (size_t)type.rank * sizeof *key.shape);
     key.pointee = type.dtype == DTYPE_POINTER ? type.pointee : NULL;
     key.layout = type.layout;
+    key.scheme = type.scheme;
     return intern(context, &key, sizeof key);
 }
 

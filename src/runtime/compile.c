@@ -35,6 +35,7 @@ static void run_front_end(Context *context, const OpenHost *host, void *argument
     FrontOptions options = {.gpu_capability = compilation->target.architecture,
                             .keeps_inline_ptx = compilation->target.backend == BACKEND_CUDA,
                             .warp_count = binding->call.num_warps,
+                            .cluster_size = binding->call.num_ctas,
                             .is_gluon = kernel->definition.is_gluon,
                             .debug = (binding->call.switches & TILEC_DEBUG) || setting_is_on("TRITON_DEBUG"),
                             .dot_precision = setting("TRITON_F32_DEFAULT"),
@@ -53,16 +54,13 @@ static void start(Context *context, void *argument)
     const Binding *binding = compilation->binding;
     const tilec_call *call = &binding->call;
     compilation->target = target_choose(context, call->target, binding->device, compilation->is_for_text);
-    Target chosen = compilation->target;
-    if (binding->kernel->definition.is_gluon && !target_is_gpu(&chosen))
-        compilation->target = target_choose(context, "sim", binding->device, compilation->is_for_text);
     with_host(context, binding->kernel, run_front_end, compilation);
 
     /* Gluon is written for a GPU. With none, what uses a GPU's own features is simulated, and the rest is
      * not. */
     Function *source = compilation->source;
-    if (source->level == LEVEL_TILES)
-        compilation->target = chosen;
+    if (source->level == LEVEL_LAYOUTS && !target_is_gpu(&compilation->target))
+        compilation->target = target_choose(context, "sim", binding->device, compilation->is_for_text);
     ENSURE(context, source->parameters.count == binding->leaf_count);
     if (binding->kernel->build == NULL || source->options.warp_count == 0)
         source->options = (KernelOptions){.warp_count = call->num_warps,

@@ -148,9 +148,11 @@ static tilec_object convert_descriptor(Conversion *conversion, const tilec_value
     conversion->next_leaf += 2 + (2 * (int)block->as.tuple.count);
     tilec_object descriptor = {.kind = TILEC_OBJECT_PARAMETER, .text = text_string(&text)};
     if (value->as.tuple.count > DESCRIPTOR_LAYOUT) {
-        tilec_object layout = convert(conversion, &items[DESCRIPTOR_LAYOUT], TILEC_CONSTANT);
-        descriptor.items = COPY_ARRAY(conversion->context, tilec_object, &layout, 1);
-        descriptor.count = 1;
+        tilec_object fields[] = {
+            convert(conversion, &items[DESCRIPTOR_LAYOUT], TILEC_CONSTANT),
+            {TILEC_OBJECT_BOOL, .integer = strcmp(items[DESCRIPTOR_PADDING].as.string, "nan") == 0}};
+        descriptor.count = COUNT_OF(fields);
+        descriptor.items = COPY_ARRAY(conversion->context, tilec_object, fields, descriptor.count);
     }
     return descriptor;
 }

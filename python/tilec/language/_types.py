@@ -192,6 +192,10 @@ class block_type(dtype):
         self.numel = math.prod(self.shape)
         self.name = f"<{self.shape}, {self.element_ty}>"
 
+    def _arguments(self) -> tuple[object, ...]:
+        """What would construct it."""
+        return self.element_ty, self.shape
+
     def get_block_shapes(self) -> tuple[int, ...]:
         return self.shape
 

@@ -151,9 +151,16 @@ static void infer_op(Resolver *resolver, const Op *op)
             for (int i = 0; i < block_yield(op->blocks[block])->operand_count; i++)
                 equate(resolver, op, block_yield(op->blocks[block])->operands[i], op->results[i]);
         break;
+    case OP_WAIT:
+        for (int i = 0; i < op->result_count; i++)
+            equate(resolver, op, op->operands[i], op->results[i]);
+        break;
+    case OP_GATHER:
+        equate(resolver, op, op->operands[1], op->results[0]);
+        break;
     default:
         for (int i = 0; i < op->operand_count + op->result_count; i++)
-            if (is_auto(value_at(op, i))) {
+            if (is_auto(value_at(op, i)) || is_known(value_at(op, i)->type->scheme)) {
                 first = first != NULL ? first : value_at(op, i);
                 equate(resolver, op, first, value_at(op, i));
             }
@@ -228,28 +235,39 @@ static const Layout *layout_of(const Resolver *resolver, const Op *op, const Val
                          scheme_layout((Site){resolver->context, op->span}, scheme, &shape));
 }
 
-/* Copies an op whose tiles have one shape, with all of them in their layout. */
-static bool copy_pinned(Rewriter *rewriter, const Op *op)
+static bool is_tile(const Value *value)
+{
+    return value->type->kind == TYPE_TILE && value->type->rank > 0;
+}
+
+/* Copies an op with each of its tiles in its layout. A tile with none, being constant, follows the others. */
+static void copy_pinned(Rewriter *rewriter, const Op *op)
 {
     Builder *builder = &rewriter->builder;
-    const Layout *layout = NULL;
-    for (int i = 0; layout == NULL && i < op->operand_count + op->result_count; i++)
-        layout = layout_of(rewriter->state, op, value_at(op, i));
-    if (layout == NULL)
-        return false;
+    int count = op->operand_count + op->result_count;
+    const Layout **layouts = NEW_ARRAY(builder->context, const Layout *, count), *common = NULL;
+    for (int i = 0; i < count; i++) {
+        layouts[i] = layout_of(rewriter->state, op, value_at(op, i));
+        common = layouts[i] != NULL && op->opcode != OP_WAIT ? layouts[i] : common;
+    }
     Value **operands = rewritten_operands(rewriter, op);
-    for (int i = 0; i < op->operand_count; i++)
-        if (operands[i]->type->kind == TYPE_TILE)
-            operands[i] = build_convert(builder, operands[i], layout);
     const Type **types = NEW_ARRAY(builder->context, const Type *, op->result_count);
-    for (int i = 0; i < op->result_count; i++)
-        types[i] = type_with_layout(builder->context, op->results[i]->type, layout);
+    for (int i = 0; i < count; i++) {
+        const Value *value = value_at(op, i);
+        const Layout *layout = layouts[i] != NULL ? layouts[i] : common;
+        if (i >= op->operand_count)
+            types[value->index] =
+                is_tile(value) ? type_with_layout(builder->context, value->type, layout) : value->type;
+        else if (is_tile(value))
+            operands[i] = build_convert(builder, operands[i], layout);
+    }
     Op *copy =
         build_op(builder, (OpParts){op->opcode, op->operand_count, op->result_count, .operands = operands,
                                     .result_types = types, .attributes = op->attributes});
     for (int i = 0; i < op->result_count; i++)
-        rewrite_as(rewriter, op->results[i], build_convert(builder, copy->results[i], NULL));
-    return true;
+        rewrite_as(rewriter, op->results[i],
+                   is_tile(op->results[i]) ? build_convert(builder, copy->results[i], NULL)
+                                           : copy->results[i]);
 }
 
 /* Arithmetic gets no layout, so that the optimiser sees through it and the back end may recompute indices. */
@@ -274,7 +292,11 @@ static bool pin_layouts(Rewriter *rewriter, const Op *op)
     case OP_COPY_TO_BUFFER:
     case OP_ASSEMBLY:
     case OP_VOLATILE_ASSEMBLY:
-        return copy_pinned(rewriter, op);
+    case OP_WARP_DOT:
+    case OP_WARPGROUP_DOT:
+    case OP_WAIT:
+        copy_pinned(rewriter, op);
+        return true;
     default:
         return false;
     }

@@ -7,41 +7,41 @@
 #include <string.h>
 
 /* clang-format off */
-#define FIELD(text, field_kind, member) .name = (text), .kind = FIELD_##field_kind, .offset = offsetof(Scheme, member)
-#define CLUSTER {FIELD("cga_layout", VECTORS, blocks)}
+#define FIELD(name, kind, member) {name, FIELD_##kind, offsetof(Scheme, member)}
+#define CLUSTER FIELD("cga_layout", VECTORS, blocks)
 
 const SchemeClass scheme_classes[SCHEME_KIND_COUNT] = {
     [SCHEME_AUTO] = {.name = "AutoLayout"},
     [SCHEME_COALESCED] = {.name = "CoalescedLayout"},
-    [SCHEME_BLOCKED] = {"BlockedLayout", 4, {
-        {FIELD("size_per_thread", NUMBERS, per_thread)}, {FIELD("threads_per_warp", NUMBERS, lane_counts)},
-        {FIELD("warps_per_cta", NUMBERS, warp_counts)}, {FIELD("order", NUMBERS, order)}, CLUSTER}},
-    [SCHEME_SLICE] = {"SliceLayout", 2, {{FIELD("dim", INT, axis)}, {FIELD("parent", SCHEME, parent)}}},
-    [SCHEME_MMA] = {"NVMMADistributedLayout", 3, {
-        {FIELD("version", NUMBERS, version)}, {FIELD("warps_per_cta", NUMBERS, warp_counts)},
-        {FIELD("instr_shape", NUMBERS, instruction)}, CLUSTER}},
-    [SCHEME_DOT_OPERAND] = {"DotOperandLayout", 3, {
-        {FIELD("operand_index", INT, operand)}, {FIELD("parent", SCHEME, parent)}, {FIELD("k_width", INT, k_width)}}},
-    [SCHEME_LINEAR] = {"DistributedLinearLayout", 5, {
-        {FIELD("reg_bases", VECTORS, registers)}, {FIELD("lane_bases", VECTORS, lanes)},
-        {FIELD("warp_bases", VECTORS, warps)}, {FIELD("block_bases", VECTORS, blocks)}, {FIELD("shape", NUMBERS, shape)}}},
-    [SCHEME_SWIZZLED] = {"SwizzledSharedLayout", 4, {
-        {FIELD("vec", INT, vector)}, {FIELD("per_phase", INT, per_phase)}, {FIELD("max_phase", INT, phases)},
-        {FIELD("order", NUMBERS, order)}, CLUSTER}},
-    [SCHEME_TENSOR_CORE] = {"NVMMASharedLayout", 2, {
-        {FIELD("swizzle_byte_width", INT, swizzle_bytes)}, {FIELD("element_bitwidth", INT, element_bits)},
-        {FIELD("rank", INT, rank), .fallback = 2}, {FIELD("transposed", BOOL, transposed)},
-        {FIELD("fp4_padded", BOOL, fp4_padded)}, CLUSTER}},
-    [SCHEME_PADDED] = {"PaddedSharedLayout", 4, {
-        {FIELD("interval_padding_pairs", VECTORS, paddings)}, {FIELD("offset_bases", VECTORS, offsets)},
-        {FIELD("block_bases", VECTORS, blocks), .alias = "cga_layout"}, {FIELD("shape", NUMBERS, shape)}}},
-    [SCHEME_SHARED_LINEAR] = {"SharedLinearLayout", 1, {
-        {FIELD("offset_bases", VECTORS, offsets)}, {FIELD("block_bases", VECTORS, blocks)},
-        {FIELD("alignment", INT, alignment), .fallback = 16}}},
-    [SCHEME_TENSOR_MEMORY] = {"TensorMemoryLayout", 2, {
-        {FIELD("block", NUMBERS, shape)}, {FIELD("col_stride", INT, column_stride)},
-        {FIELD("cta_split_num", NUMBERS, block_split)}, {FIELD("two_ctas", BOOL, two_blocks)}}},
-    [SCHEME_TENSOR_MEMORY_SCALES] = {"TensorMemoryScalesLayout", 0, {{FIELD("cta_split_num", NUMBERS, block_split)}}},
+    [SCHEME_BLOCKED] = {"BlockedLayout", {
+        FIELD("size_per_thread", NUMBERS, per_thread), FIELD("threads_per_warp", NUMBERS, lane_counts),
+        FIELD("warps_per_cta", NUMBERS, warp_counts), FIELD("order", NUMBERS, order), CLUSTER}},
+    [SCHEME_SLICE] = {"SliceLayout", {FIELD("dim", INT, axis), FIELD("parent", SCHEME, parent)}},
+    [SCHEME_MMA] = {"NVMMADistributedLayout", {
+        FIELD("version", NUMBERS, version), FIELD("warps_per_cta", NUMBERS, warp_counts),
+        FIELD("instr_shape", NUMBERS, instruction), CLUSTER}},
+    [SCHEME_DOT_OPERAND] = {"DotOperandLayout", {
+        FIELD("operand_index", INT, operand), FIELD("parent", SCHEME, parent), FIELD("k_width", INT, k_width)}},
+    [SCHEME_LINEAR] = {"DistributedLinearLayout", {
+        FIELD("reg_bases", VECTORS, registers), FIELD("lane_bases", VECTORS, lanes),
+        FIELD("warp_bases", VECTORS, warps), FIELD("block_bases", VECTORS, blocks), FIELD("shape", NUMBERS, shape)}},
+    [SCHEME_SWIZZLED] = {"SwizzledSharedLayout", {
+        FIELD("vec", INT, vector), FIELD("per_phase", INT, per_phase), FIELD("max_phase", INT, phases),
+        FIELD("order", NUMBERS, order), CLUSTER}},
+    [SCHEME_TENSOR_CORE] = {"NVMMASharedLayout", {
+        FIELD("swizzle_byte_width", INT, swizzle_bytes), FIELD("element_bitwidth", INT, element_bits),
+        FIELD("rank", INT, rank), FIELD("transposed", BOOL, transposed),
+        FIELD("fp4_padded", BOOL, fp4_padded), CLUSTER}},
+    [SCHEME_PADDED] = {"PaddedSharedLayout", {
+        FIELD("interval_padding_pairs", VECTORS, paddings), FIELD("offset_bases", VECTORS, offsets),
+        FIELD("block_bases", VECTORS, blocks), FIELD("shape", NUMBERS, shape)}},
+    [SCHEME_SHARED_LINEAR] = {"SharedLinearLayout", {
+        FIELD("offset_bases", VECTORS, offsets), FIELD("block_bases", VECTORS, blocks),
+        FIELD("alignment", INT, alignment)}},
+    [SCHEME_TENSOR_MEMORY] = {"TensorMemoryLayout", {
+        FIELD("block", NUMBERS, shape), FIELD("col_stride", INT, column_stride),
+        FIELD("cta_split_num", NUMBERS, block_split), FIELD("two_ctas", BOOL, two_blocks)}},
+    [SCHEME_TENSOR_MEMORY_SCALES] = {"TensorMemoryScalesLayout", {FIELD("cta_split_num", NUMBERS, block_split)}},
 };
 /* clang-format on */
 

@@ -60,15 +60,14 @@ typedef struct SchemeField {
     const char *name;
     FieldKind kind;
     size_t offset;
-    int fallback;      /* for an optional number; an optional list is empty */
-    const char *alias; /* what another release of Triton calls it */
+
 } SchemeField;
 
 enum { SCHEME_MAX_FIELDS = 6 };
 
 typedef struct SchemeClass {
     const char *name;
-    int required_count;
+
     SchemeField fields[SCHEME_MAX_FIELDS + 1]; /* in the constructor's order, ending with a NULL name */
 } SchemeClass;
 

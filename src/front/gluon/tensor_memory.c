@@ -84,9 +84,8 @@ static Layout distribute(Site site, const TensorMemoryAccess *access, const Vari
 {
     Layout layout = {0};
     bool is_unpacked = access->element_bits == 16 && access->memory->column_stride == 2;
-    for (int i = 0; i < log2_of(32 / (uint64_t)access->element_bits) + is_unpacked; i++) {
-        if (memory.columns.count == 0)
-            refuse_access(site, access, "a row is narrower than a register");
+    int packed_bits = log2_of(32 / (uint64_t)access->element_bits) + is_unpacked;
+    for (int i = 0; i < packed_bits && memory.columns.count > 0; i++) {
         uint32_t basis = bases_remove(&memory.columns, 0);
         if (basis != 0)
             bases_push(&layout.registers, basis);

@@ -1,0 +1,1 @@
+"""Parts of Triton that it keeps apart from its stable interface."""

@@ -1,0 +1,3 @@
+"""Functions beyond the language itself."""
+
+from . import libdevice as libdevice

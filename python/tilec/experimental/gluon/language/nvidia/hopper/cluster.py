@@ -1,0 +1,5 @@
+"""The barrier of a cluster."""
+
+from ......language._names import offer_builtins
+
+__getattr__, __dir__ = offer_builtins(globals(), "triton.experimental.gluon.language.nvidia.hopper.cluster")
