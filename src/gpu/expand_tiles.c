@@ -35,6 +35,21 @@ static Value *build_element(Builder *builder, const Op *op, const Type *type, Va
     return build_value(builder, op->opcode, type, op->operand_count, operands, op->attributes);
 }
 
+/* `arange < constant` is the same in all threads, in every register but those at the edge. Else this gives
+ * NULL. */
+static Value *decide_comparison(Builder *builder, const Op *op, int index)
+{
+    int64_t bound = 0;
+    if (op->opcode != OP_LT || !arange_behind(op->operands[0]) || op->operands[0]->type->rank == 0 ||
+        !constant_integer(op->operands[1], &bound) || bound < 0)
+        return NULL;
+    const Layout *layout = op->operands[0]->type->layout;
+    Bases threads = layout_threads(layout);
+    uint32_t position = bases_apply(&layout->registers, (uint32_t)index), varying = bases_support(&threads);
+    bool all_below = (position | varying) < bound, none_below = (position & ~varying) >= bound;
+    return all_below || none_below ? build_bool(builder, all_below) : NULL;
+}
+
 void expand_elementwise(Expansion *expansion, const Op *op)
 {
     const Type *type = element_type(expansion->context, op->results[0]->type);
@@ -47,7 +62,9 @@ void expand_elementwise(Expansion *expansion, const Op *op)
             repeats &= operand == operands[i];
             operands[i] = operand;
         }
-        results[r] = repeats ? results[r - 1] : build_element(expansion->builder, op, type, operands);
+        results[r] = repeats ? results[r - 1] : decide_comparison(expansion->builder, op, r);
+        if (results[r] == NULL)
+            results[r] = build_element(expansion->builder, op, type, operands);
     }
 }
 

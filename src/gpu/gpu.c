@@ -3,11 +3,20 @@
 
 #include "gpu/passes.h"
 #include "gpu/ptx.h"
+#include "opt/guard_ranges.h"
 #include "opt/opt.h"
 
 #include <inttypes.h>
 
-static Function *checked(Function *function)
+#define AS_NAME(id, name) [GPU_##id] = (name),
+const char *const gpu_rewrite_names[GPU_REWRITE_COUNT] = {GPU_REWRITES(AS_NAME)};
+
+static bool is_on(GpuTarget target, GpuRewrite rewrite)
+{
+    return !(target.disabled >> rewrite & 1);
+}
+
+static Function *tidied(Function *function)
 {
     remove_dead_code(function);
 #ifndef NDEBUG
@@ -16,26 +25,47 @@ static Function *checked(Function *function)
     return function;
 }
 
-static Function *lower_to_threads(const Function *function, GpuTarget target)
+static Function *lower_to_layouts(Plan *plan, const Launch *launch, GpuTarget target)
 {
-    Function *placed = checked(assign_layouts(checked(expand_block_accesses(function, NULL))));
-    const SharedMemory *shared = place_shared_memory(placed, false);
+    Function *function = tidied(expand_block_accesses(launch->kernel, NULL));
+    if (is_on(target, GPU_GUARD_RANGES))
+        guard_ranges(function, plan, launch);
+    if (is_on(target, GPU_RELAX_ATOMICS))
+        relax_atomics(function);
+    function = tidied(assign_layouts(function));
+    if (is_on(target, GPU_SINK_REDUCTIONS))
+        function = tidied(sink_reductions(function));
+    if (is_on(target, GPU_SKIP_PADDING))
+        function = tidied(skip_padding(function, plan, launch));
+    return function;
+}
+
+static Function *lower_to_threads(Plan *plan, const Launch *launch, GpuTarget target)
+{
+    Function *function = lower_to_layouts(plan, launch, target);
+    const SharedMemory *shared = place_shared_memory(function, false);
     if (shared_memory_bytes(shared) > target.shared_bytes)
-        shared = place_shared_memory(placed, true);
+        shared = place_shared_memory(function, true);
     if (shared_memory_bytes(shared) > target.shared_bytes)
         fail_at(function->context, TILEC_ERROR_RESOURCES, function->span,
                 "the kernel needs %" PRId64
                 " bytes of shared memory, and the device has %d: use smaller blocks",
                 shared_memory_bytes(shared), target.shared_bytes);
-    place_barriers(placed, shared);
-    return checked(expand_tiles(placed, shared, target));
+    place_barriers(function, shared);
+    return tidied(expand_tiles(function, shared, target));
 }
 
 Plan *gpu_compile(const Function *function, GpuTarget target)
 {
     Plan *plan = plan_create(function);
-    const Function *threads =
-        function->level == LEVEL_THREADS ? function : lower_to_threads(function, target);
-    plan_add_launch(plan, select_instructions(threads, target.architecture));
+    plan->occasion = target.occasion;
+    if (!is_on(target, GPU_SPLIT_REDUCTIONS) || !split_reduction(function, plan))
+        plan_add_launch(plan, function);
+    for (int i = 0; i < plan->launches.count; i++) {
+        Launch *launch = plan->launches.items[i];
+        if (launch->kernel->level != LEVEL_THREADS)
+            launch->kernel = lower_to_threads(plan, launch, target);
+        launch->kernel = select_instructions(launch->kernel, target.architecture);
+    }
     return plan;
 }

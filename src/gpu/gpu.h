@@ -9,7 +9,7 @@
 #define GPU_REWRITES(X) /* id, name */      \
     X(SINK_REDUCTIONS, "sink-reductions")   \
     X(SPLIT_REDUCTIONS, "split-reductions") \
-    X(ALIGN_ROWS, "align-rows")             \
+    X(GUARD_RANGES, "guard-ranges")         \
     X(SKIP_PADDING, "skip-padding")         \
     X(RELAX_ATOMICS, "relax-atomics")
 
@@ -17,11 +17,13 @@
 typedef enum GpuRewrite { GPU_REWRITES(AS_GPU_REWRITE) GPU_REWRITE_COUNT } GpuRewrite;
 #undef AS_GPU_REWRITE
 
+extern const char *const gpu_rewrite_names[GPU_REWRITE_COUNT];
+
 typedef struct GpuTarget {
-    int architecture;  /* the compute capability times ten */
-    int shared_bytes;  /* the most that one block may have */
-    bool may_guard;    /* whether the plan may have a guard */
-    unsigned disabled; /* a bit for each GpuRewrite that is switched off */
+    int architecture;         /* the compute capability times ten */
+    int shared_bytes;         /* the most that one block may have */
+    const Occasion *occasion; /* NULL if the plan may have no guard */
+    unsigned disabled;        /* a bit for each GpuRewrite that is switched off */
 } GpuTarget;
 
 /* Takes the result of `optimize`. Each launch's kernel is ready for `print_ptx` and for the simulator. */

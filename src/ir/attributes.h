@@ -140,7 +140,10 @@ typedef union Attributes {
     uint64_t words[3];
     uint64_t bits;
     int64_t bytes;
-    bool may_fuse; /* a float product and the sum that takes it may round once, if both say so */
+    struct {
+        bool may_fuse;   /* a float product and the sum that takes it may round once, if both say so */
+        bool is_natural; /* of a sum or difference of integers: it neither wraps nor goes below zero */
+    };
     Rounding rounding;
     Hint hint;
     uint8_t order[MAX_RANK];

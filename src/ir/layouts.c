@@ -66,6 +66,16 @@ Bases permutation_of(const Op *permute)
     return shape_permutation(&shape, order);
 }
 
+const Op *arange_behind(const Value *indices)
+{
+    const Op *op = indices->op;
+    if (op == NULL || !dtype_is_integer(indices->type->dtype) || dtype_bits(indices->type->dtype) < 32)
+        return NULL;
+    if (op->opcode == OP_RESHAPE || op->opcode == OP_CAST || op->opcode == OP_HINT)
+        return arange_behind(op->operands[0]);
+    return op->opcode == OP_ARANGE ? op : NULL;
+}
+
 bool in_combiner(const Block *block)
 {
     return block->kind == BLOCK_COMBINER || (block->parent != NULL && in_combiner(block->parent->parent));

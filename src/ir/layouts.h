@@ -26,6 +26,9 @@ uint32_t stretched_bits(const Type *operand, const Type *result);
 /* From the positions of a `permute`'s operand to those of its result. */
 Bases permutation_of(const Op *permute);
 
+/* The `arange` whose elements these integers are, in the same positions; or NULL. */
+const Op *arange_behind(const Value *indices);
+
 /* Whether a block is, or lies in, that of a reduction, scan or map. There each thread runs on its own. */
 bool in_combiner(const Block *block);
 

@@ -1,5 +1,8 @@
 #include "ir/plan.h"
 
+#include "base/bits.h"
+#include "ir/evaluate.h"
+
 Plan *plan_create(const Function *function)
 {
     Context *context = function->context;
@@ -67,4 +70,33 @@ Launch *plan_add_launch(Plan *plan, const Function *kernel)
 void plan_require(Plan *plan, Value *condition)
 {
     plan->guard = plan->guard ? build_binary(&plan->host, OP_AND, plan->guard, condition) : condition;
+}
+
+uint64_t plan_evaluate(const Plan *plan, const Value *value)
+{
+    const Function *host = plan->host.function;
+    uint64_t *bits = NEW_ARRAY(host->context, uint64_t, host->value_count);
+    for (int i = 0; i < plan->scratch->index; i++) {
+        const Value *parameter = host->body->arguments.items[i];
+        bits[parameter->id] = plan->occasion->arguments[i] & low_bits(dtype_bits(parameter->type->dtype));
+    }
+    bits[plan->processor_count->id] = (uint64_t)plan->occasion->processor_count;
+    FOR_EACH_OP (op, host->body) {
+        uint64_t operands[3] = {0};
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = bits[op->operands[i]->id];
+        bits[op->results[0]->id] = op->opcode == OP_CONSTANT ? op->attributes.bits
+                                   : op->opcode == OP_PROGRAM_COUNT
+                                       ? (uint64_t)plan->occasion->grid[op->attributes.axis]
+                                       : evaluate(operation_of(op), operands);
+    }
+    return bits[value->id];
+}
+
+bool plan_assume(Plan *plan, Value *condition)
+{
+    bool holds = plan->occasion != NULL && plan_evaluate(plan, condition) != 0;
+    if (holds)
+        plan_require(plan, condition);
+    return holds;
 }

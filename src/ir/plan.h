@@ -15,13 +15,21 @@ typedef struct Launch {
     ValueList arguments;    /* one for each of the kernel's parameters */
 } Launch;
 
+/* The launch that a compilation is for. It suggests what to assume; only the guard makes that certain. */
+typedef struct Occasion {
+    const uint64_t *arguments; /* the bits of each parameter */
+    int64_t grid[3];
+    int processor_count;
+} Occasion;
+
 typedef struct Plan {
     Builder host;
-    Value *scratch;         /* a pointer to bytes, aligned to 256, that the launches have to themselves */
-    Value *processor_count; /* i32: the device's multiprocessors */
-    Value *scratch_bytes;   /* an integer that does not depend on `scratch`, or NULL for none */
-    Value *zeroed_bytes;    /* how many of those are zero at the start, or NULL */
-    Value *guard; /* a bool, or NULL. Where it is false, the runtime compiles again with guards forbidden */
+    const Occasion *occasion; /* NULL if the plan may have no guard */
+    Value *scratch;           /* a pointer to bytes, aligned to 256, that the launches have to themselves */
+    Value *processor_count;   /* i32: the device's multiprocessors */
+    Value *scratch_bytes;     /* an integer that does not depend on `scratch`, or NULL for none */
+    Value *zeroed_bytes;      /* how many of those are zero at the start, or NULL */
+    Value *guard;             /* a bool, or NULL. Where it is false, the runtime tries another variant */
     LIST(Launch *) launches;
 } Plan;
 
@@ -38,5 +46,11 @@ Launch *plan_add_launch(Plan *plan, const Function *kernel);
 
 /* Makes `condition` part of the guard. */
 void plan_require(Plan *plan, Value *condition);
+
+/* The bits of a host value on the plan's occasion, with `scratch` at address 0. */
+uint64_t plan_evaluate(const Plan *plan, const Value *value);
+
+/* Requires the condition if there is an occasion and it holds there. Returns whether it did. */
+bool plan_assume(Plan *plan, Value *condition);
 
 #endif

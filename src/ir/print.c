@@ -10,6 +10,8 @@ void describe_fusion(Text *text, const Op *op)
 {
     if (op->attributes.may_fuse)
         text_append(text, " may_fuse");
+    if (op->attributes.is_natural)
+        text_append(text, " natural");
 }
 
 void describe_rounding(Text *text, const Op *op)

@@ -140,6 +140,8 @@ Range range_of_operation(const Op *op, const Range *operands, bool *wraps)
         return whole;
     WideRange exact = range_of_arithmetic(op->opcode, widen(operands[0], first),
                                           widen(operands[op->operand_count - 1], first));
+    if ((op->opcode == OP_ADD || op->opcode == OP_SUB) && op->attributes.is_natural)
+        exact = (WideRange){MIN(MAX(exact.low, 0), whole.high), MIN(MAX(exact.high, 0), whole.high)};
     if (exact.low < (dtype == DTYPE_U64 ? 0 : whole.low) || exact.high > whole.high)
         return whole;
     *wraps = false;

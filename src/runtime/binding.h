@@ -14,12 +14,15 @@ enum { MAX_ARGUMENTS = 512, MAX_KEY_WORDS = 2048, MAX_TUPLE_DEPTH = 16 };
 enum {
     KEY_DEVICE,   /* the CUDA context, or 0 */
     KEY_SETTINGS, /* the environment */
-    KEY_SWITCHES, /* the call's, and KEY_NO_GUARD */
+    KEY_SWITCHES, /* the call's, and the attempt */
     KEY_OPTIONS,  /* warps, stages, blocks in a cluster, registers */
     KEY_HEAD_WORDS
 };
 
-#define KEY_NO_GUARD ((uint64_t)1 << 32)
+/* A call that fails a variant's guard tries the next. The count of attempts ends by carrying into
+ * KEY_NO_GUARD. */
+#define KEY_ATTEMPT ((uint64_t)1 << 32)
+#define KEY_NO_GUARD (8 * KEY_ATTEMPT)
 
 /* The items of a descriptor. */
 enum {

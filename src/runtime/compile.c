@@ -116,6 +116,20 @@ static void run_shared_passes(Compilation *compilation)
     verify_function(compilation->optimized);
 }
 
+static GpuTarget gpu_target(const Compilation *compilation)
+{
+    const Target *target = &compilation->target;
+    const Binding *binding = compilation->binding;
+    Occasion occasion = {
+        binding->bits, {binding->grid[0], binding->grid[1], binding->grid[2]}, target->processor_count};
+    GpuTarget gpu = {target->architecture, target->shared_bytes};
+    if (!(binding->words[KEY_SWITCHES] & KEY_NO_GUARD))
+        gpu.occasion = COPY_ARRAY(compilation->context, Occasion, &occasion, 1);
+    for (int i = 0; i < GPU_REWRITE_COUNT; i++)
+        gpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", gpu_rewrite_names[i]) << i;
+    return gpu;
+}
+
 /* The interpreter takes the front end's IR as it is, so that it checks the rewrites too. */
 static void generate(Compilation *compilation)
 {
@@ -129,10 +143,7 @@ static void generate(Compilation *compilation)
         compilation->cpu = cpu_compile(compilation->optimized, target->cpu);
         return;
     }
-    GpuTarget gpu = {.architecture = target->architecture,
-                     .shared_bytes = target->shared_bytes,
-                     .may_guard = !(compilation->binding->words[KEY_SWITCHES] & KEY_NO_GUARD)};
-    compilation->plan = gpu_compile(compilation->optimized, gpu);
+    compilation->plan = gpu_compile(compilation->optimized, gpu_target(compilation));
 }
 
 typedef struct Survey {
@@ -233,9 +244,9 @@ __attribute__((cold)) static tilec_status compile(const Binding *binding, const 
     return compilation_finish(&compilation, variant, report);
 }
 
-static void forbid_guards(Binding *binding)
+static void start_next_attempt(Binding *binding)
 {
-    binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
+    binding->words[KEY_SWITCHES] += KEY_ATTEMPT;
     binding_seal(binding, binding->words[KEY_DEVICE]);
 }
 
@@ -249,7 +260,7 @@ tilec_status find_variant(Binding *binding, const Variant **variant, tilec_repor
         return report_printf(report, TILEC_ERROR_ARGUMENT,
                              "the arguments of %s break a condition of its code",
                              binding->kernel->definition.name);
-    forbid_guards(binding);
+    start_next_attempt(binding);
     return find_variant(binding, variant, report);
 }
 

@@ -29,6 +29,17 @@ bool setting_is_on(const char *name)
     return value != NULL && strcmp(value, "0") != 0;
 }
 
+bool setting_lists(const char *name, const char *word)
+{
+    for (const char *item = setting(name); item != NULL && *item != '\0'; item += *item == ',') {
+        size_t length = strcspn(item, ",");
+        if (length == strlen(word) && strncmp(item, word, length) == 0)
+            return true;
+        item += length;
+    }
+    return false;
+}
+
 int64_t setting_integer(Context *context, const char *name, int64_t fallback, int64_t least, int64_t most)
 {
     const char *text = setting(name);

@@ -10,6 +10,9 @@ const char *setting(const char *name);
 /* Whether it is set to anything but 0. */
 bool setting_is_on(const char *name);
 
+/* Whether it is a list, with commas, that has this word. */
+bool setting_lists(const char *name, const char *word);
+
 int64_t setting_integer(Context *context, const char *name, int64_t fallback, int64_t least, int64_t most);
 
 char **environment(void);

@@ -1,0 +1,40 @@
+#include "gpu/accumulators.h"
+
+/* How an op combines its operand `index` with the rest of what it computes. */
+static Opcode combination_of(const Op *op, int index)
+{
+    if (op_has_trait(op, TRAIT_ASSOCIATES))
+        return op->opcode;
+    bool adds =
+        op->opcode == OP_SUB ? index == 0 : (op->opcode == OP_FMA || op->opcode == OP_DOT) && index == 2;
+    return adds ? OP_ADD : OP_COUNT;
+}
+
+/* Each value on the way has one use, so the search runs through a tree. */
+static bool grows_from(const Value *value, const Value *carried, Opcode opcode, const int *uses)
+{
+    if (uses[value->id] != 1 || value_block(value) != carried->block)
+        return false;
+    for (int i = 0; value->op != NULL && i < value->op->operand_count; i++)
+        if (combination_of(value->op, i) == opcode &&
+            grows_from(value->op->operands[i], carried, opcode, uses))
+            return true;
+    return value == carried;
+}
+
+Opcode accumulating_opcode(const Op *loop, int index, const int *uses)
+{
+    const Value *next = loop_next(loop, index);
+    for (int i = 0; next->op != NULL && i < next->op->operand_count; i++) {
+        Opcode opcode = combination_of(next->op, i);
+        if (opcode != OP_COUNT)
+            return grows_from(next, loop_carried(loop, index), opcode, uses) ? opcode : OP_COUNT;
+    }
+    return OP_COUNT;
+}
+
+bool may_regroup(const Function *function, Opcode opcode, DType dtype)
+{
+    bool rounds = dtype_is_float(dtype) && (opcode == OP_ADD || opcode == OP_MUL);
+    return opcode != OP_COUNT && (!rounds || function->options.may_reorder_sums);
+}
