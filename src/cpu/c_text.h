@@ -11,6 +11,7 @@ typedef struct CPrinter {
     int lanes;
     int *numbers; /* by id; 0 until the value is first printed */
     int last_number;
+    Map line_marks; /* by the place in the source */
 } CPrinter;
 
 /* Such as `f32`, `f32v` and `mask`. */

@@ -5,8 +5,9 @@
 #include <ctype.h>
 
 /* Integers wrap, memory has no types, and the IR has already formed the multiply-adds. */
-#define COMMON_FLAGS \
-    "-std=gnu11", "-O2", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"
+#define COMMON_FLAGS                                                                          \
+    "-std=gnu11", "-O2", "-g1", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", \
+        "-fno-math-errno"
 #define AVX2_FLAGS COMMON_FLAGS, "-mavx2", "-mfma", "-mf16c"
 
 static const char *const *flags_for(CpuTarget target)

@@ -9,9 +9,10 @@ typedef enum CpuVectors { CPU_PORTABLE, CPU_AVX2, CPU_AVX512 } CpuVectors;
 /* AVX2 comes with FMA and F16C; AVX-512 with F, VL, BW and DQ. */
 typedef struct CpuTarget {
     CpuVectors vectors;
-    bool has_bf16; /* AVX512_BF16 */
-    bool has_vnni; /* AVX512_VNNI */
-    bool has_amx;  /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
+    bool has_bf16;    /* AVX512_BF16 */
+    bool has_vnni;    /* AVX512_VNNI */
+    bool has_amx;     /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
+    bool marks_lines; /* with #line, so that debuggers and profilers show the kernel's own source */
 } CpuTarget;
 
 /* What generated code is told of its launch. The text declares the same struct. */

@@ -116,11 +116,27 @@ static void print_op(CPrinter *printer, const Op *op, int depth)
     }
 }
 
+static void mark_line(CPrinter *printer, Span span)
+{
+    if (!printer->target.marks_lines || span.source == NULL)
+        return;
+    const char *place = span.source->text + span.begin, *mark = map_get_pointer(&printer->line_marks, place);
+    if (mark == NULL) {
+        Text text = {printer->context};
+        text_printf(&text, "\n#line %d ", span_position(span).line);
+        text_append_quoted(&text, span.source->path);
+        mark = text_string(&text);
+        map_put_pointer(printer->context, &printer->line_marks, place, (void *)mark);
+    }
+    text_append(&printer->text, mark);
+}
+
 static void print_block(CPrinter *printer, const Block *block, int depth)
 {
     FOR_EACH_OP (op, block) {
         if (op->opcode == OP_CONSTANT)
             continue;
+        mark_line(printer, op->span);
         start_line(printer, depth);
         print_op(printer, op, depth);
     }

@@ -140,7 +140,9 @@ static void generate(Compilation *compilation)
     }
     run_shared_passes(compilation);
     if (!target_is_gpu(target)) {
-        compilation->cpu = cpu_compile(compilation->optimized, target->cpu);
+        CpuTarget cpu = target->cpu;
+        cpu.marks_lines = !compilation->is_for_text;
+        compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;
     }
     compilation->plan = gpu_compile(compilation->optimized, gpu_target(compilation));
