@@ -16,10 +16,11 @@
 
 /* ---- module.c ---- */
 
-#define INTERNED_NAMES(X)                                                                                 \
-    X(num_warps)                                                                                          \
-    X(num_stages) X(num_ctas) X(maxnreg) X(kwargs) X(pre_hook) X(best_config) X(cache) X(keys) X(configs) \
-        X(value) X(run) X(grid) X(warmup) X(cpu) X(cuda) X(__array_struct__)
+/* clang-format off */
+#define INTERNED_NAMES(X)                                                                           \
+    X(num_warps) X(num_stages) X(num_ctas) X(maxnreg) X(kwargs) X(pre_hook) X(best_config) X(cache) \
+    X(keys) X(configs) X(value) X(run) X(grid) X(warmup) X(cpu) X(cuda) X(__array_struct__)
+/* clang-format on */
 
 /* Made at import and guarded by the GIL. It is global because a launch has no cheap way to its module. */
 typedef struct Library {

@@ -6,12 +6,12 @@ Each public module has the name and the contents of Triton's, so `import tilec a
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import language, runtime
 from ._core import VERSION as __version__
 from ._install import install
+from ._lazy import lazy_submodules
 from .compiler import CompilationError, compile
 from .errors import ArgumentError, KernelError, TritonError
 from .language.core import must_use_result
@@ -72,7 +72,4 @@ def next_power_of_2(n: Any) -> Any:
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("backends", "knobs", "ops", "testing", "tools"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_submodules(__name__, "backends", "knobs", "ops", "testing", "tools")

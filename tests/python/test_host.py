@@ -68,6 +68,18 @@ def test_builtin_may_hand_a_run_time_value_back():
     assert [result_of(kernel, 5, 6, flag) for flag in (True, False)] == [5, 6]
 
 
+def test_function_of_a_bitcode_library_is_refused_by_name():
+    @tl.core.extern
+    def cube_root(x, _semantic=None): ...
+
+    @triton.jit
+    def kernel(out, x):
+        tl.store(out, cube_root(x))
+
+    with pytest.raises(triton.CompilationError, match="cube_root is in a bitcode library"):
+        result_of(kernel, 27.0)
+
+
 def test_assigning_a_global_recompiles(monkeypatch):
     source = np.ones(1)
     first = amplify[(1,)](source.copy(), source, 1)

@@ -109,7 +109,7 @@ class Operation(NamedTuple):
 class Module:
     def __init__(self, source: ASTSource) -> None:
         self.source = source
-        self.writes = source.launched._kernel.compile(*source.examples("cpu"), _target="interp").writes
+        self.writes = source.load({"_target": "interp"}, "cpu").writes
 
     def verify(self) -> bool:
         return True

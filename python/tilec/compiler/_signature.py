@@ -89,6 +89,10 @@ class ASTSource:
         """A stage of compiling the examples, by its tilec_format. It needs no device."""
         return self.launched._kernel.emit(format, tuple(self.examples("cpu")), keywords)
 
+    def load(self, keywords: dict[str, Any], device: str) -> Any:
+        """The `CompiledKernel` of the variant that the examples need."""
+        return self.launched._kernel.compile(*self.examples(device), **keywords)
+
     def make_ir(
         self, target: object, options: object, functions: object, modules: object, context: object
     ) -> Module:

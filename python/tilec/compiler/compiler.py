@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _core
+from .._torch.loading import EarlyCall
 from ..backends.compiler import DEFAULT_OPTIONS, BaseBackend, GPUTarget
 from ..backends.driver import CpuDriver
 from ..runtime import driver
@@ -108,6 +109,7 @@ class CompiledKernel:
             GPUTarget("cuda", int(target[3:].rstrip("af")), 32) if is_cuda else GPUTarget("cpu", target, 0)
         )
         self.metadata = KernelMetadata(self.name, described, shared=0, **options)
+        self._load: Callable[[], Any] = partial(src.load, self._keywords, described.backend)
 
     @classmethod
     def of_variant(cls, variant: Variant, arguments: dict[str, Any], writes: list[str]) -> CompiledKernel:
@@ -139,8 +141,7 @@ class CompiledKernel:
         """Loads the code, if no launch has, and so learns what resources it uses."""
         vars(self).pop("run", None)  # PyTorch sets it to None before pickling
         if self.writes is None:
-            examples = self.src.examples(self.metadata.target.backend)
-            loaded = self.src.launched._kernel.compile(*examples, **self._keywords)
+            loaded = self._load()
             self.n_regs, self.n_spills, self.writes = loaded.n_regs, loaded.n_spills, loaded.writes
             self.metadata = loaded.metadata
 
@@ -195,6 +196,7 @@ def compile(
     if target.backend == "cuda":
         compiled = CompiledKernel(src, f"sm_{target.arch}", known)
         compiled.asm["ptx"]  # a kernel that does not compile fails here
+        compiled._load = EarlyCall(compiled._load)
     elif target.backend == "cpu":
         compiled = CompiledKernel(src, str(CpuDriver().get_current_target().arch), known)
         compiled._init_handles()

@@ -23,6 +23,9 @@ class constexpr(base_value):
     def __init__(self, value: Any) -> None:
         self.value = unwrap(value)
 
+    def __class_getitem__(cls, kind: object) -> type[constexpr]:
+        return cls
+
     def __repr__(self) -> str:
         return f"constexpr[{self.value}]"
 

@@ -14,8 +14,9 @@ from ._types import constexpr as constexpr
 from ._types import dtype as dtype
 from ._types import pointer_type as pointer_type
 from ._types import tensor as tensor
-from ._types import unwrap as _unwrap_if_constexpr
+from ._types import unwrap as _unwrap
 
+_unwrap_if_constexpr = _unwrap
 _Decorated = TypeVar("_Decorated")
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
@@ -33,6 +34,9 @@ class tensor_descriptor(base_value):
     """What `make_tensor_descriptor` gives. Outside kernels this is only a name for annotations."""
 
 
+tensor_descriptor_base = tensor_descriptor
+
+
 class PropagateNan(enum.Enum):
     NONE = 0
     ALL = 0xFFFF
@@ -46,6 +50,15 @@ def builtin(function: _Decorated) -> _Decorated:
     """Lets kernels call a Python function. It gets constants wrapped in `constexpr`, and `_semantic`."""
     function.__triton_builtin__ = True  # type: ignore[attr-defined]
     return function
+
+
+def extern(function: Any) -> Any:
+    """Marks a wrapper of a function in a bitcode library. Its module imports, but a kernel cannot call it."""
+
+    def refuse(*args: object, **kwargs: object) -> None:
+        raise NotImplementedError(f"{function.__name__} is in a bitcode library, and tilec links none")
+
+    return builtin(refuse)
 
 
 def is_builtin(function: object) -> bool:

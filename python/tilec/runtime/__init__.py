@@ -1,5 +1,6 @@
 """Kernels, their tuners and the drivers that run them."""
 
+from .._lazy import lazy_submodules
 from . import driver
 from ._tensors import MockTensor, TensorWrapper, reinterpret
 from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
@@ -21,3 +22,4 @@ __all__ = [
     "heuristics",
     "reinterpret",
 ]
+__getattr__ = lazy_submodules(__name__, "cache", "interpreter")
