@@ -64,7 +64,7 @@ void print_c_types(CPrinter *printer)
                     {DTYPE_I64, "long"},           {DTYPE_U64, "unsigned long"}, {DTYPE_F32, "float"},
                     {DTYPE_F64, "double"}};
     Text *text = &printer->text;
-    text_append(text, "#define VECTOR(bytes) __attribute__((vector_size(bytes),aligned(1)))\n"
+    text_append(text, "#define VECTOR(bytes) __attribute__((vector_size(bytes),aligned(1),may_alias))\n"
                       "#ifndef __has_builtin\n#define __has_builtin(name) 0\n#endif\n"
                       "#if __has_builtin(__builtin_shufflevector)\n"
                       "#define pick(T,a,b,...) __builtin_shufflevector(a,b,__VA_ARGS__)\n"
@@ -75,7 +75,7 @@ void print_c_types(CPrinter *printer)
     for (int i = 0; i < COUNT_OF(elements); i++) {
         const char *name = element_name(elements[i].dtype);
         int size = dtype_bytes(elements[i].dtype), bytes = size * printer->lanes;
-        text_printf(text, "typedef %s %s;", elements[i].name, name);
+        text_printf(text, "typedef %s __attribute__((may_alias))%s;", elements[i].name, name);
         if (size >= 4)
             text_printf(text, "typedef %s %sh VECTOR(%d);", name, name, bytes / 2);
         if (size == 8)

@@ -104,9 +104,9 @@ static void test_an_error_has_its_place(Context *context)
     CHECK(tilec_compile(kernel, &call, NULL, &report) == TILEC_ERROR_STATIC_ASSERT);
     CHECK(strcmp(report->path, "test.py") == 0 && report->line == 5 && report->column == 5);
     CHECK(says(&report, TILEC_ERROR_STATIC_ASSERT, "too wide"));
-    CHECK(tilec_kernel_load("/no/such.py", NULL, NULL, &kernel, &report) == TILEC_ERROR_ENVIRONMENT &&
+    CHECK(tilec_kernel_load("/no/such.py", NULL, NULL, &kernel, &report) == TILEC_ERROR_ARGUMENT &&
           kernel == NULL);
-    CHECK(says(&report, TILEC_ERROR_ENVIRONMENT, "cannot read /no/such.py"));
+    CHECK(says(&report, TILEC_ERROR_ARGUMENT, "cannot read /no/such.py"));
 }
 
 static void test_static_print_is_a_report(Context *context)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 import shutil
 
 import numpy as np
@@ -74,8 +75,10 @@ def transformer_block(x, to_qkv, from_heads, up, down, heads):
 @pytest.mark.backends("cpu", "cuda")
 def test_a_transformer_block_runs_without_the_library(backend, prefix, tmp_path):
     source = shutil.copytree(ROOT / "examples/ahead_of_time", tmp_path / "source")
-    flags = ["-DGPUS=sm_90,sm_80"] if backend == "cuda" else []
-    build_project(source, tmp_path / "build", prefix, "-DCMAKE_C_FLAGS=-O1 -Wall -Wextra -Werror", *flags)
+    target = {"cuda": "sm_90,sm_80", "cpu": "avx2" if platform.machine() == "x86_64" else "portable"}[backend]
+    build_project(
+        source, tmp_path / "build", prefix, "-DCMAKE_C_FLAGS=-O1 -Wall -Wextra -Werror", f"-DTARGETS={target}"
+    )
     assert b"tilec_" not in run("nm", tmp_path / "build/block")
 
     random = np.random.default_rng(0)

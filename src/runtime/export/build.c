@@ -423,9 +423,6 @@ static void build_files(Context *context, void *argument)
         request->target_count = COUNT_OF(cpu_targets);
     }
     build->exporter = strncmp(request->targets[0], "sm_", 3) == 0 ? &gpu_exporter : &cpu_exporter;
-    if (build->exporter->support == NULL)
-        fail_at(context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
-                "there are no ahead-of-time builds for the CPU yet");
     build->entries = NEW_ARRAY(context, Entry, request->entry_count);
     for (size_t i = 0; i < request->entry_count; i++)
         read_entry(build, &build->entries[i], request->entries[i]);

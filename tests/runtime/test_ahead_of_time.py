@@ -1,0 +1,173 @@
+"""`tilec build`: its output is compiled here as a user would, and called through ctypes."""
+
+import ctypes
+import shutil
+import subprocess
+import threading
+
+import numpy as np
+import pytest
+from runtime_support import PROGRAM, run
+
+SOURCE = """import triton
+import triton.language as tl
+
+@triton.jit
+def gather(out, x, stride, n, scale, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i * stride, i < n) * scale + BLOCK, i < n)
+
+@triton.jit
+def square(out, x, int, B: tl.constexpr):
+    at = tl.program_id(0) * B * B + tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+    tile = tl.load(x + at)
+    assert int + 1 > int, "wrapped"
+    tl.store(out + at, tl.dot(tile, tile))
+"""
+
+GATHER = ["k.py", "--kernel", "gather", "out=fp32[]", "x=fp32[]", "stride=1", "n=1024", "scale=1.0"]
+FUNCTIONS = [
+    *GATHER, "BLOCK=16", "--grid", "cdiv(n, BLOCK)", "--when", "n < 100 and not n == 7",
+    "--also", "BLOCK=64", "--when", "10 <= n < 5000",
+    "--next", "k.py", "--kernel", "square", "fp32[]", "fp16[]", "2", "B=16", "--grid", "tiles", "--debug",
+]  # fmt: skip
+
+OK, NO_VERSION, BAD_GRID, SMALL_SCRATCH, ASSERTION, NO_DEVICE = range(6)
+Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)
+Parallel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, Task, ctypes.c_void_p, ctypes.c_int)
+
+
+class Run(ctypes.Structure):
+    _fields_ = [
+        ("scratch", ctypes.c_void_p),
+        ("scratch_size", ctypes.c_size_t),
+        ("stream", ctypes.c_void_p),
+        ("parallel", Parallel),
+        ("user", ctypes.c_void_p),
+        ("thread_count", ctypes.c_int),
+    ]
+
+
+@Parallel
+def in_threads(user, task, state, count):
+    threads = [threading.Thread(target=task, args=(state, i)) for i in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def build(folder, *words):
+    (folder / "k.py").write_text(SOURCE)
+    run(PROGRAM, "build", "--output", "k", *words, cwd=folder)
+    return (folder / "k.c").read_text(), (folder / "k.h").read_text()
+
+
+def load(folder, compiler):
+    flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    run(compiler, *flags, "k.c", "-o", "k.so", "-lm", "-ldl", cwd=folder)
+    return ctypes.CDLL(str(folder / "k.so"))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("cc", "avx512,avx2,portable"), ("clang", "avx2,portable"), ("cc", "portable")],
+    ids=str,
+)
+def built(request, tmp_path_factory):
+    compiler, targets = request.param
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    folder = tmp_path_factory.mktemp("built")
+    build(folder, *FUNCTIONS, "--target", targets)
+    return load(folder, compiler)
+
+
+def address(array):
+    return ctypes.c_void_p(array.ctypes.data)
+
+
+def gather(library, out, x, stride, n):
+    scratch = np.empty(1 << 16, np.uint8)
+    how = Run(scratch.ctypes.data, len(scratch))
+    return library.gather(ctypes.byref(how), address(out), address(x), stride, n, ctypes.c_float(2))
+
+
+@pytest.mark.parametrize(
+    ("offset", "stride", "n"), [(0, 1, 96), (0, 1, 1024), (1, 1, 1024), (0, 3, 1001), (3, -1, 4)]
+)
+def test_any_arguments_get_the_first_version_whose_condition_holds(built, offset, stride, n):
+    x, out = np.arange(4000, dtype=np.float32), np.zeros(2000, np.float32)
+    assert gather(built, out[offset:], x[offset:], stride, n) == OK
+    want = np.zeros_like(out)
+    want[offset : offset + n] = 2 * x[offset + stride * np.arange(n)] + (16 if n < 100 else 64)
+    np.testing.assert_array_equal(out, want)
+
+
+def test_in_place(built):
+    x = np.arange(160, dtype=np.float32)
+    assert gather(built, x, x, 1, 160) == OK
+    np.testing.assert_array_equal(x, 2 * np.arange(160) + 64)
+
+
+def test_what_cannot_run_says_why(built):
+    x = np.zeros(16, np.float32)
+    assert [gather(built, x, x, 1, n) for n in (0, 7, 5000, -100)] == [OK, NO_VERSION, NO_VERSION, BAD_GRID]
+
+
+def test_the_caller_gives_threads_and_scratch(built):
+    x = np.random.default_rng(0).integers(-3, 4, (50, 16, 16)).astype(np.float16)
+    out = np.zeros(x.shape, np.float32)
+    how = Run(parallel=in_threads, thread_count=3)
+    arguments = [ctypes.byref(how), address(out), address(x), 5, ctypes.c_int64(len(x))]
+    built.square_scratch_size.restype = ctypes.c_size_t
+    size = built.square_scratch_size(*arguments)
+    scratch = np.full(size + 2, 77, np.uint8)
+    how.scratch, how.scratch_size = scratch.ctypes.data + 1, size - 1
+    assert built.square(*arguments) == SMALL_SCRATCH
+    how.scratch_size = size
+    assert built.square(*arguments) == OK
+    np.testing.assert_array_equal(out, x.astype(np.float32) @ x)
+    assert scratch[0] == scratch[-1] == 77
+    arguments[3] = 2**31 - 1
+    assert built.square(*arguments) == ASSERTION
+
+
+def test_the_output_is_typed_and_the_same_every_time(tmp_path):
+    source, header = build(tmp_path, *FUNCTIONS)
+    assert (source, header) == build(tmp_path, *FUNCTIONS)
+    assert (
+        "(const tilec_run *run, float *out, const float *x, int32_t stride, int32_t n, float scale);"
+        in header
+    )
+    assert "const void *x /* float16 */, int32_t int_, int64_t tiles);" in header
+
+
+def test_gpu_code_builds_with_no_gpu(tmp_path):
+    source, _ = build(tmp_path, *FUNCTIONS, "--target", "sm_90,sm_80")
+    x = np.zeros(16, np.float32)
+    status = []
+    thread = threading.Thread(target=lambda: status.append(gather(load(tmp_path, "cc"), x, x, 1, 16)))
+    thread.start()  # which has no context, even where there is a GPU
+    thread.join()
+    assert status == [NO_DEVICE]
+    assert ".target sm_90a" in source and ".target sm_80" in source
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--grid", "n / 2"], "cannot compute this"),
+        (["--grid", "scale"], "'scale' is not an integer argument"),
+        (["--grid", "1", "--name", "my kernel"], "cannot be called 'my kernel'"),
+        (["--grid", "1", "--also", "x=fp16[]"], "arguments of different types"),
+        (["--grid", "1", "--target", "avx2,sm_90"], "all CPUs or all GPUs"),
+        ([], "needs its grid"),
+    ],
+)
+def test_a_wrong_request_writes_nothing(tmp_path, words, message):
+    (tmp_path / "k.py").write_text(SOURCE)
+    command = [PROGRAM, "build", "--output", "k", *GATHER, "BLOCK=16", *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2 and message in done.stderr
+    assert not (tmp_path / "k.c").exists()
