@@ -90,6 +90,8 @@ typedef struct tilec_host {
     tilec_host_answer (*look_up)(void *state, const tilec_object *function, const char *name,
                                  tilec_object *result);
 
+    /* Before an OPAQUE is called with a run-time value, it is asked for "__kernel_source__": a FUNCTION for
+     * tilec to evaluate in its place. */
     tilec_host_answer (*get_attribute)(void *state, const tilec_object *object, const char *name,
                                        tilec_object *result);
 

@@ -2,6 +2,14 @@
 
 from . import core
 
+_FORMATS = {
+    "e2m1": core.uint8,
+    "e4m3": core.float8e4nv,
+    "e5m2": core.float8e5,
+    "bf16": core.bfloat16,
+    "fp16": core.float16,
+}
+
 
 def _transposed_unless(x, is_last):
     return x if is_last else core.trans(x)
@@ -15,9 +23,8 @@ def _decode_e2m1(nibbles):
 
 def _decode(x, format, packs_last):
     """The elements of an operand. Two e2m1 share a byte, the lower half first, along one of the last two axes."""
-    formats = ("e2m1", "e4m3", "e5m2", "bf16", "fp16")
-    assert format in formats, f"a format must be one of {formats}, not {format!r}"
-    dtype = (core.uint8, core.float8e4nv, core.float8e5, core.bfloat16, core.float16)[formats.index(format)]
+    assert format in _FORMATS, f"a format must be one of {_FORMATS.keys()}, not {format!r}"
+    dtype = _FORMATS[format]
     assert x.dtype == dtype or x.dtype == core.get_int_dtype(dtype.primitive_bitwidth, False), (
         f"an operand in format {format} cannot have type {x.dtype}"
     )

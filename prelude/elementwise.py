@@ -1,6 +1,6 @@
 """The small names of `triton.language.core` that need no op of their own."""
 
-from . import core, ir, ptx
+from . import core, ir, libdevice, ptx
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 pi32_t = core.pointer_type(core.int32)
@@ -65,7 +65,13 @@ def unsqueeze(x, dim):
 
 
 def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
-    raise NotImplementedError("tilec links no bitcode; use tl.extra.libdevice or tl.inline_asm_elementwise")
+    """tilec links no bitcode, but knows libdevice's functions by their symbols, such as __nv_tanhf."""
+    args = [core.to_tensor(operand) for operand in args]
+    symbol, dtype = arg_type_symbol_dict[[operand.dtype for operand in args]]
+    for name in (symbol[len("__nv_") :], symbol[len("__nv_") : -1] if symbol.endswith("f") else ""):
+        if symbol.startswith("__nv_") and name and hasattr(libdevice, name):
+            return getattr(libdevice, name)(*args).to(dtype)
+    raise NotImplementedError(f"'{symbol}' is not in libdevice, and tilec links no other library")
 
 
 # ---- Several elements at a time ----

@@ -32,3 +32,18 @@ def tuple_count(self, value):
 @constexpr_function
 def dictionary_get(self, key, default=None):
     return self[key] if key in self else default
+
+
+@constexpr_function
+def dictionary_keys(self):
+    return tuple(self)
+
+
+@constexpr_function
+def dictionary_values(self):
+    return [self[key] for key in self]
+
+
+@constexpr_function
+def dictionary_items(self):
+    return [(key, self[key]) for key in self]

@@ -153,50 +153,47 @@ def _plain(function):
     return lambda modifiers, *operands: function(*operands)
 
 
-def _meaning(name):
-    """The function; a letter for the type of each operand (its own, 32 bits, a predicate, what a product
-    gives); and the modifiers that it knows."""
-    floating = "rn rz rm rp ftz sat relu"
-    if name in ("add", "sub"):
-        return _rounded(name, getattr(ir, name)), "tt", floating
-    if name == "div":
-        return _rounded(name, ir.div), "tt", f"{floating} approx full"
-    if name in ("rcp", "sqrt"):
-        return (
-            _rounded(name, ir.sqrt if name == "sqrt" else lambda a: ir.div(1.0, a)),
-            "t",
-            f"{floating} approx",
-        )
-    if name == "mul":
-        return _mul, "tt", f"{floating} lo hi wide"
-    if name in ("mad", "fma"):
-        return _mad, "ttw", f"{floating} lo hi wide"
-    if name in ("min", "max"):
-        return _extreme(name), "tt", "ftz NaN"
-    if name in ("shl", "shr"):
-        return _shift(getattr(ir, name)), "tu", ""
-    for names, function, letters, modifiers in (
-        ("rem and or xor", lambda: _plain(getattr(ir, name)), "tt", ""),
-        ("neg abs", lambda: _plain(getattr(ir, name)), "t", "ftz"),
-        ("rsqrt sin cos", lambda: _approximate(getattr(math, name)), "t", "approx ftz"),
-        ("ex2", lambda: _approximate(math.exp2), "t", "approx ftz"),
-        ("lg2", lambda: _approximate(math.log2), "t", "approx ftz"),
-        ("tanh", lambda: _approximate(libdevice.tanh), "t", "approx"),
-        ("copysign", lambda: _plain(lambda sign, size: libdevice.copysign(size, sign)), "tt", ""),
-        ("not", lambda: _plain(lambda a: ~a), "t", ""),
-        ("popc", lambda: _plain(ir.count_ones), "t", ""),
-        ("clz", lambda: _plain(ir.leading_zeros), "t", ""),
-        ("selp", lambda: _plain(lambda a, b, choice: core.where(choice, a, b)), "ttp", ""),
-        ("setp", lambda: _setp, "ttp", " ".join([*_COMPARISONS, "and or xor ftz"])),
-        ("shf", lambda: _funnel_shift, "ttu", "l r wrap clamp"),
-        ("lop3", lambda: _lop3, "tttt", ""),
-        ("prmt", lambda: _prmt, "ttt", ""),
-        ("bfe", lambda: _bfe, "tuu", ""),
-        ("bfi", lambda: _bfi, "ttuu", ""),
-    ):
-        if name in names.split():
-            return function(), letters, modifiers
-    return None, "", ""
+_FLOATING = "rn rz rm rp ftz sat relu"
+
+# For each: its function; a letter for the type of each operand (the instruction's own, 32 bits unsigned, a
+# predicate, that of a product); and the modifiers that it knows.
+_INSTRUCTIONS = {
+    "add": (_rounded("add", ir.add), "tt", _FLOATING),
+    "sub": (_rounded("sub", ir.sub), "tt", _FLOATING),
+    "mul": (_mul, "tt", f"{_FLOATING} lo hi wide"),
+    "mad": (_mad, "ttw", f"{_FLOATING} lo hi wide"),
+    "fma": (_mad, "ttt", _FLOATING),
+    "div": (_rounded("div", ir.div), "tt", f"{_FLOATING} approx full"),
+    "rem": (_plain(ir.rem), "tt", ""),
+    "neg": (_plain(ir.neg), "t", "ftz"),
+    "abs": (_plain(ir.abs), "t", "ftz"),
+    "min": (_extreme("min"), "tt", "ftz NaN"),
+    "max": (_extreme("max"), "tt", "ftz NaN"),
+    "copysign": (_plain(lambda sign, size: libdevice.copysign(size, sign)), "tt", ""),
+    "rcp": (_rounded("rcp", lambda a: ir.div(1.0, a)), "t", f"{_FLOATING} approx"),
+    "sqrt": (_rounded("sqrt", ir.sqrt), "t", f"{_FLOATING} approx"),
+    "rsqrt": (_approximate(math.rsqrt), "t", "approx ftz"),
+    "sin": (_approximate(math.sin), "t", "approx ftz"),
+    "cos": (_approximate(math.cos), "t", "approx ftz"),
+    "ex2": (_approximate(math.exp2), "t", "approx ftz"),
+    "lg2": (_approximate(math.log2), "t", "approx ftz"),
+    "tanh": (_approximate(libdevice.tanh), "t", "approx"),
+    "and": (_plain(lambda a, b: a & b), "tt", ""),
+    "or": (_plain(lambda a, b: a | b), "tt", ""),
+    "xor": (_plain(ir.xor), "tt", ""),
+    "not": (_plain(lambda a: ~a), "t", ""),
+    "lop3": (_lop3, "tttt", ""),
+    "shl": (_shift(ir.shl), "tu", ""),
+    "shr": (_shift(ir.shr), "tu", ""),
+    "shf": (_funnel_shift, "ttu", "l r wrap clamp"),
+    "popc": (_plain(ir.count_ones), "t", ""),
+    "clz": (_plain(ir.leading_zeros), "t", ""),
+    "prmt": (_prmt, "ttt", ""),
+    "bfe": (_bfe, "tuu", ""),
+    "bfi": (_bfi, "ttuu", ""),
+    "setp": (_setp, "ttp", " ".join([*_COMPARISONS, "and or xor ftz"])),
+    "selp": (_plain(lambda a, b, choice: core.where(choice, a, b)), "ttp", ""),
+}
 
 
 def _flushed(x, modifiers):
@@ -286,7 +283,7 @@ def _conversion(registers, modifiers, types, operands):
 def _arithmetic(registers, function, letters, modifiers, type_name, operands):
     dtype, count = _type_named(type_name)
     product = _wide(core.full([], 0, dtype)).dtype if "wide" in modifiers else dtype
-    types = [(dtype, core.uint32, core.int1, product)[tuple("tupw").index(letter)] for letter in letters]
+    types = [{"t": dtype, "u": core.uint32, "p": core.int1, "w": product}[letter] for letter in letters]
     columns = [_read_elements(registers, text, kind, count) for text, kind in zip(operands[1:], types)]
     results = [function(modifiers, *[_flushed(x, modifiers) for x in row]) for row in zip(*columns)]
     return packed([_finished(result, modifiers) for result in results])
@@ -303,7 +300,7 @@ def _is_known(name, modifiers, types, operand_count):
         known = "rna" if "tf32" in types else "rn satfinite relu" if is_to_float8 else "rn rz ftz sat relu"
         known = ["rn", "sat"] if is_from_integer else [*known.split(), *_TO_WHOLE]
         return len(types) == 2 and all([modifier in known for modifier in modifiers])
-    function, letters, known = _meaning(name)
+    function, letters, known = _INSTRUCTIONS.get(name, (None, "", ""))
     fits = operand_count - 1 == len(letters) or (name == "setp" and operand_count == 3)
     if function is None or len(types) != 1 or not fits or ("sat" in modifiers and types[0][0] == "s"):
         return False
@@ -327,7 +324,7 @@ def _execute(registers, statement):
     elif name == "cvt":
         results = [_conversion(registers, modifiers, types, operands)]
     else:
-        results = [_arithmetic(registers, *_meaning(name)[:2], modifiers, types[0], operands)]
+        results = [_arithmetic(registers, *_INSTRUCTIONS[name][:2], modifiers, types[0], operands)]
     for destination, result in zip(operands, results):
         registers = registers.written(destination, result, guard)
     return registers

@@ -15,6 +15,7 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -108,7 +109,8 @@ class Worker:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if time.time() > self.options.deadline:
             pytest.exit("out of time", 0)
-        self.write(name_of(item), "failed", "the worker crashed")
+        self.write(name_of(item), "failed", "the worker crashed, or the test took too long")
+        signal.alarm(self.options.patience)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -180,6 +182,7 @@ def main() -> int:
     parser.add_argument("--sample", type=int, default=sys.maxsize, help="the most cases of one test function")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=1e9, help="start no test after this long")
+    parser.add_argument("--patience", type=int, default=600, help="seconds that one test may take")
     parser.add_argument("--save", type=Path, help="write each test's outcome to this file, as JSON")
     for hidden, kind in [("--worker", int), ("--worker-log", str), ("--deadline", float)]:
         parser.add_argument(hidden, type=kind, help=argparse.SUPPRESS)

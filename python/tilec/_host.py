@@ -98,6 +98,9 @@ class Host:
             owner = self._rebuild(description)
         except (AttributeError, ImportError):
             return None
+        if name == "__kernel_source__":
+            source = owner if isinstance(owner, ConstexprFunction) else None
+            return self._describe_function(source) if source else None
         value = getattr(owner, name, _ABSENT)
         if value is _ABSENT:
             return None
@@ -112,10 +115,6 @@ class Host:
         args, kwargs = self._rebuild_arguments(Description(*call))
         if isinstance(function, ConstexprFunction):
             return self.describe(constexpr(function(*args, **kwargs)))
-        if getattr(function, "__triton_builtin__", False):
-            args = [_as_kernel_value(argument) for argument in args]
-            kwargs = {name: _as_kernel_value(argument) for name, argument in kwargs.items()}
-            kwargs["_semantic"] = getattr(function, "_semantic", None)
         return self.describe(function(*args, **kwargs))
 
     def _read_global(self, scope: dict[str, Any], name: str) -> Description:
@@ -141,6 +140,8 @@ class Host:
             return self._with_items(Kind.TUPLE, value, type(value).__name__, value, fields)
         if isinstance(value, JITFunction):
             return self._describe_function(value)
+        if isinstance(value, FunctionType) and getattr(value, "__triton_builtin__", False):
+            return self._describe_member(value)
         if isinstance(value, type) and (names := field_names(value)) is not None:
             return Description(Kind.CLASS, handle=value, text=value.__name__, names=names)
         if name := language_name(value):
@@ -236,8 +237,3 @@ class Host:
 
 def _opaque(value: object) -> Description:
     return Description(Kind.OPAQUE, handle=value, text=type(value).__name__)
-
-
-def _as_kernel_value(value: object) -> object:
-    """A function flagged `__triton_builtin__` expects its constants to be wrapped."""
-    return value if isinstance(value, (Token, tuple)) else constexpr(value)

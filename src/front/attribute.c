@@ -74,7 +74,8 @@ static const Object *own_attribute(Front *front, const Object *object, const cha
     case OBJECT_TENSOR:
         return tensor_attribute(front, object, name);
     case OBJECT_TYPE:
-        return language_type_attribute(front, object->type, name);
+        found = language_type_attribute(front, object->type, name);
+        return found != NULL ? found : host_attribute(front, object, name);
     case OBJECT_TUPLE:
     case OBJECT_RECORD:
         found = object->class != NULL ? instance_attribute(front, object, name) : NULL;
@@ -85,8 +86,10 @@ static const Object *own_attribute(Front *front, const Object *object, const cha
     }
     case OBJECT_CLASS:
         return class_member(front, object->class, name);
+    case OBJECT_BUILTIN:
+    case OBJECT_FUNCTION:
     case OBJECT_MODULE:
-        found = library_member(front, object->module, name);
+        found = object->kind == OBJECT_MODULE ? library_member(front, object->module, name) : NULL;
         if (found == NULL)
             found = host_attribute(front, object, name);
         /* A host that merely spells out the dotted name has not found anything. */

@@ -129,9 +129,10 @@ static void merge_variable(Merge *merge, Variable *variable, const State *first,
     } else if ((a != NULL && !is_set(a)) || (b != NULL && !is_set(b))) {
         variable->object = a != NULL && !is_set(a) ? a : b;
     } else if (!merge_objects(merge, &variable->object, a, b)) {
-        const char *cause =
-            string_printf(front->context, "'%s' is %s in one arm of this run-time 'if', but %s in the other",
-                          variable->name, object_description(front, a), object_description(front, b));
+        const char *cause = string_printf(
+            front->context,
+            "Mismatched type for %s: it is %s in one arm of this run-time 'if', but %s in the other",
+            variable->name, object_description(front, a), object_description(front, b));
         variable->object = object_undefined(front, front->builder.span, cause);
     }
 }

@@ -32,13 +32,15 @@ static int find_parameter(NodeList parameters, ParameterKind kind, const char *n
     return -1;
 }
 
+/* Functions written as Triton's own built-ins pass these on. They mean nothing here. */
+static const char compiler_keywords[] = "_semantic _generator _builder";
+
 const Object **bind_arguments(Front *front, const char *callee, NodeList parameters, Items arguments)
 {
     const Object **bound = NEW_ARRAY(front->context, const Object *, parameters.count);
     int star = find_parameter(parameters, PARAMETER_STAR, NULL);
     int double_star = find_parameter(parameters, PARAMETER_DOUBLE_STAR, NULL);
-    ObjectList rest = {0}, extras = {0};
-    LIST(const char *) extra_names = {0};
+    ObjectList rest = {0}, extras = {0}, extra_names = {0};
     for (int i = 0, next = 0; i < arguments.count; i++) {
         const char *name = arguments.names != NULL ? arguments.names[i] : NULL;
         int place = -1;
@@ -58,16 +60,15 @@ const Object **bind_arguments(Front *front, const char *callee, NodeList paramet
             front_reject(front, "%s() takes at most %d positional arguments, but got more", callee, next);
         } else if (double_star >= 0) {
             LIST_PUSH(front->context, &extras, arguments.at[i]);
-            LIST_PUSH(front->context, &extra_names, name);
-        } else {
+            LIST_PUSH(front->context, &extra_names, object_string(front, name));
+        } else if (word_index(compiler_keywords, name) < 0) {
             front_reject(front, "%s() has no parameter '%s'", callee, name);
         }
     }
     if (star >= 0)
         bound[star] = object_tuple(front, items_of_list(&rest));
     if (double_star >= 0)
-        bound[double_star] = object_compound(front, OBJECT_DICTIONARY, NULL,
-                                             (Items){extras.items, extra_names.items, extras.count});
+        bound[double_star] = object_dictionary(front, items_of_list(&extra_names), items_of_list(&extras));
     return bound;
 }
 
@@ -103,6 +104,9 @@ static const Object *default_of(Front *front, const Definition *definition, cons
     const Node *node = parameter->parameter.default_value;
     if (node == NULL)
         front_reject(front, "%s() needs an argument for '%s'", callee, parameter->parameter.name);
+    /* Much of what Triton's own built-ins ask of `_semantic` is in the language under the same name. */
+    if (same_text(parameter->parameter.name, "_semantic"))
+        return library_find(front, front->options->is_gluon ? "triton.experimental.gluon.language" : "triton.language");
     for (size_t i = 0; origin != NULL && origin->names != NULL && i < origin->count; i++)
         if (same_text(origin->names[i], parameter->parameter.name))
             return host_import(front, &origin->items[i]);
@@ -187,6 +191,19 @@ Items items_after(Front *front, const Object *first, Items rest)
     return (Items){items, names, rest.count + 1};
 }
 
+/* The host cannot look inside a tensor, so a function that gets one is evaluated here if it has a source. */
+static const Object *call_foreign(Front *front, const Object *callee, Items arguments)
+{
+    if (object_is_constant(object_tuple(front, arguments)))
+        return host_call(front, callee, arguments);
+    const Object *source = host_attribute(front, callee, "__kernel_source__");
+    if (source != NULL && source->kind == OBJECT_FUNCTION)
+        return front_call(front, source, arguments);
+    if (same_text(callee->foreign->text, "function"))
+        front_reject(front, "a plain Python function cannot take a tensor; decorate it with @triton.jit");
+    return host_call(front, callee, arguments);
+}
+
 const Object *front_call(Front *front, const Object *callee, Items arguments)
 {
     switch (callee->kind) {
@@ -201,7 +218,7 @@ const Object *front_call(Front *front, const Object *callee, Items arguments)
     case OBJECT_RECORD:
         return front_call_method(front, callee, "__call__", arguments);
     case OBJECT_FOREIGN:
-        return host_call(front, callee, arguments);
+        return call_foreign(front, callee, arguments);
     default:
         front_reject(front, "%s cannot be called", object_description(front, callee));
     }

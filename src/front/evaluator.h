@@ -64,10 +64,10 @@ struct Front {
     const FrontOptions *options;
     Builder builder; /* its span is the place in the user's code that is being evaluated */
     Frame *frame;
-    const char *operation; /* the built-in or prelude function that the user's code is calling, if any */
-    int depth;             /* of the evaluator's recursion */
-    int64_t steps;         /* statements executed */
-    int64_t meta_reads;    /* subscripts of `**meta` evaluated */
+    const char *operation;    /* the built-in or prelude function that the user's code is calling, if any */
+    int depth;                /* of the evaluator's recursion */
+    int64_t steps;            /* statements executed */
+    int64_t dictionary_reads; /* subscripts of a dictionary, such as `**meta`, evaluated */
     const LanguageType *scalars[DTYPE_COUNT];
     Map types, parts, signatures, imported, globals, dotted_names;
 };

@@ -40,9 +40,7 @@ Items front_items(Front *front, const Object *iterable)
     case OBJECT_RANGE:
         return range_items(front, iterable);
     case OBJECT_DICTIONARY:
-        for (int i = 0; i < iterable->items.count; i++)
-            LIST_PUSH(front->context, &list, object_string(front, iterable->items.names[i]));
-        return items_of_list(&list);
+        return iterable->items.at[0]->items;
     case OBJECT_STRING:
         for (const char *next = iterable->text; *next != '\0';) {
             const char *first = next++;
@@ -111,11 +109,12 @@ const Object *front_subscript(Front *front, const Object *object, const Object *
     case OBJECT_RANGE:
         return sequence_subscript(front, object, index);
     case OBJECT_DICTIONARY: {
-        int place = index->kind == OBJECT_STRING ? items_find(object->items, index->text) : -1;
+        int place = front_index_of(front, front_items(front, object), index);
         if (place < 0)
-            front_reject(front, "the call has no keyword %s", object_repr(front, index));
-        front->meta_reads++;
-        return object->items.at[place];
+            front_reject(front, "%s is not a key of %s", object_repr(front, index),
+                         object_str(front, object));
+        front->dictionary_reads++;
+        return object->items.at[1]->items.at[place];
     }
     case OBJECT_RECORD:
         return front_call_method(front, object, "__getitem__", ITEMS(index));
@@ -195,13 +194,47 @@ static void comprehend(Front *front, const Node *node, int clause_index, ObjectL
     }
 }
 
+/* Of pairs with equal keys the last counts, in the place of the first. */
+static const Object *dictionary_of(Front *front, Items pairs)
+{
+    ObjectList keys = {0}, values = {0};
+    for (int i = 0; i < pairs.count; i++) {
+        const Object *key = pairs.at[i]->items.at[0], *value = pairs.at[i]->items.at[1];
+        int place = front_index_of(front, items_of_list(&keys), key);
+        if (place >= 0) {
+            values.items[place] = value;
+            continue;
+        }
+        LIST_PUSH(front->context, &keys, key);
+        LIST_PUSH(front->context, &values, value);
+    }
+    return object_dictionary(front, items_of_list(&keys), items_of_list(&values));
+}
+
+static const Object *evaluate_display(Front *front, const Node *node)
+{
+    ObjectList items = evaluate_all(front, node->items);
+    return (node->kind == NODE_DICT ? dictionary_of : object_tuple)(front, items_of_list(&items));
+}
+
+static const Object *evaluate_pair(Front *front, const Node *node)
+{
+    if (node->pair.key == NULL)
+        front_reject(front, "'**' in a dictionary is not supported in a kernel");
+    const Object *key = front_expression(front, node->pair.key);
+    if (!object_is_constant(key))
+        front_reject(front, "a key must be known at compile time, but is %s", object_description(front, key));
+    return object_tuple(front, ITEMS(key, front_expression(front, node->pair.value)));
+}
+
 static const Object *evaluate_comprehension(Front *front, const Node *node)
 {
     State outside = state_copy(front, &front->frame->state);
     ObjectList results = {0};
     comprehend(front, node, 0, &results);
     front->frame->state = outside;
-    return object_tuple(front, items_of_list(&results));
+    return (node->kind == NODE_DICT_COMPREHENSION ? dictionary_of : object_tuple)(front,
+                                                                                  items_of_list(&results));
 }
 
 /* A constant decides or drops out, wherever it stands; two tensors are combined element by element. */
@@ -310,10 +343,12 @@ static const Object *evaluate_node(Front *front, const Node *node)
     case NODE_FORMATTED:
         return evaluate_field(front, node);
     case NODE_TUPLE:
-    case NODE_LIST: {
-        ObjectList items = evaluate_all(front, node->items);
-        return object_tuple(front, items_of_list(&items));
-    }
+    case NODE_LIST:
+    case NODE_DICT:
+        return evaluate_display(front, node);
+    case NODE_PAIR:
+        return evaluate_pair(front, node);
+    case NODE_DICT_COMPREHENSION:
     case NODE_LIST_COMPREHENSION:
     case NODE_GENERATOR:
         return evaluate_comprehension(front, node);

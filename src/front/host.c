@@ -197,6 +197,10 @@ tilec_object host_export(Front *front, const Object *object)
     case OBJECT_TUPLE:
         return export_items(front, TILEC_OBJECT_TUPLE, object->class != NULL ? object->class->name : NULL,
                             object->items);
+    case OBJECT_DICTIONARY:
+        return host_export(front,
+                           host_call_named(front, "builtins.dict",
+                                           ITEMS(front_call_method(front, object, "items", (Items){0}))));
     case OBJECT_RECORD:
         name = object_is_constant(object) ? library_dotted_name(front, object->class) : NULL;
         if (name != NULL)

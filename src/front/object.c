@@ -79,6 +79,12 @@ const Object *object_with_items(Front *front, const Object *compound, const Obje
     return compound;
 }
 
+const Object *object_dictionary(Front *front, Items keys, Items values)
+{
+    return object_compound(front, OBJECT_DICTIONARY, NULL,
+                           ITEMS(object_tuple(front, keys), object_tuple(front, values)));
+}
+
 const Object *object_shape(Front *front, const Type *type)
 {
     const Object *extents[MAX_RANK];
@@ -213,6 +219,17 @@ static const char *items_text(Front *front, const Object *object)
     return text_string(&text);
 }
 
+static const char *dictionary_text(Front *front, Items keys, Items values)
+{
+    Text text = {.context = front->context};
+    text_append(&text, "{");
+    for (int i = 0; i < keys.count; i++)
+        text_printf(&text, "%s%s: %s", i > 0 ? ", " : "", object_repr(front, keys.at[i]),
+                    object_repr(front, values.at[i]));
+    text_append(&text, "}");
+    return text_string(&text);
+}
+
 static const char *foreign_text(Front *front, const char *function, const Object *object)
 {
     if (object->foreign->kind == TILEC_OBJECT_NAME || front->host->call == NULL)
@@ -238,6 +255,8 @@ const char *object_str(Front *front, const Object *object)
     case OBJECT_TENSOR:
         return string_printf(front->context, "%s%s", object->element->name,
                              shape_text(front, object->value->type));
+    case OBJECT_DICTIONARY:
+        return dictionary_text(front, object->items.at[0]->items, object->items.at[1]->items);
     case OBJECT_METHOD:
         return object_str(front, object->items.at[0]);
     case OBJECT_MODULE:
@@ -276,7 +295,7 @@ const char *object_description(Front *front, const Object *object)
         [OBJECT_TENSOR] = "a tensor",       [OBJECT_TUPLE] = "the tuple",
         [OBJECT_METHOD] = "the method",     [OBJECT_MODULE] = "the module",
         [OBJECT_CLASS] = "the class",       [OBJECT_BUILTIN] = "the function",
-        [OBJECT_FUNCTION] = "the function", [OBJECT_DICTIONARY] = "the keywords",
+        [OBJECT_FUNCTION] = "the function", [OBJECT_DICTIONARY] = "the dictionary",
     };
     Context *context = front->context;
     if (object->kind == OBJECT_TENSOR && object->value->type->rank == 0)

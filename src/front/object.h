@@ -24,7 +24,7 @@ typedef enum ObjectKind {
     /* These have items. */
     OBJECT_TUPLE,      /* lists too; a named tuple has a class */
     OBJECT_RECORD,     /* an instance of its class: an aggregate, a block pointer, a descriptor */
-    OBJECT_DICTIONARY, /* its keys are the items' names */
+    OBJECT_DICTIONARY, /* a tuple of keys, and one of values */
     OBJECT_SLICE,      /* start, stop, step */
     OBJECT_RANGE,      /* see RangeField */
     OBJECT_METHOD,     /* a callable, and the first argument for it */
@@ -106,6 +106,8 @@ const Object *object_undefined(Front *front, Span span, const char *cause);
 const Object *object_compound(Front *front, ObjectKind kind, const struct Class *class, Items items);
 const Object *object_tuple(Front *front, Items items);
 const Object *object_with_items(Front *front, const Object *compound, const Object *const *items);
+
+const Object *object_dictionary(Front *front, Items keys, Items values);
 
 /* The extents of an IR type, as a tuple. */
 const Object *object_shape(Front *front, const Type *type);

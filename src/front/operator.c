@@ -16,7 +16,8 @@ bool front_truth(Front *front, const Object *constant)
         return constant->text[0] != '\0';
     case OBJECT_TUPLE:
     case OBJECT_DICTIONARY:
-        return constant->items.count > 0;
+    case OBJECT_RANGE:
+        return front_items(front, constant).count > 0;
     case OBJECT_TENSOR:
         front_reject(front, "this must be known at compile time, but is %s",
                      object_description(front, constant));

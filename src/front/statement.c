@@ -4,10 +4,11 @@
 /* What a variable receives. In the user's code a number becomes a tensor, unless it came from `**meta`. */
 static const Object *assigned_value(Front *front, const Node *node)
 {
-    int64_t meta_reads = front->meta_reads;
+    int64_t dictionary_reads = front->dictionary_reads;
     const Object *object = front_expression(front, node);
-    return front->frame->keeps_constants || front->meta_reads != meta_reads ? object
-                                                                            : tensor_decay(front, object);
+    return front->frame->keeps_constants || front->dictionary_reads != dictionary_reads
+               ? object
+               : tensor_decay(front, object);
 }
 
 bool is_constexpr_annotation(Front *front, const Node *annotation)

@@ -193,16 +193,12 @@ static const Object *scalar_attribute(Front *front, const LanguageType *type, co
         return object_int(front, row->mantissa_bits);
     if (is_float && same_text(name, "exponent_bias"))
         return object_int(front, row->exponent_bias);
-    if (is_integer && same_text(name, "int_signedness"))
-        return object_int(front, !dtype_is_signed(row->dtype));
+
     if (is_integer && same_text(name, "get_int_max_value"))
         return builtin_answering(front, object_int(front, integer_maximum(row->dtype)));
     if (is_integer && same_text(name, "get_int_min_value"))
         return builtin_answering(front, object_int(front, integer_minimum(row->dtype)));
-    if (same_text(name, "kind"))
-        return builtin_answering(front, object_int(front, type->category));
-    if (same_text(name, "codegen_name"))
-        return builtin_answering(front, object_string(front, row->public_name));
+
     return NULL;
 }
 

@@ -107,14 +107,14 @@ static tilec_object tensor_measures(Context *context, const tilec_value *tensor)
                           .count = COUNT_OF(items)};
 }
 
-static tilec_object convert_tensor(Conversion *conversion, const tilec_value *value)
+static tilec_object convert_tensor(Conversion *conversion, const tilec_value *value, bool is_const)
 {
     if (conversion->wants_values)
         return tensor_measures(conversion->context, value);
     conversion->next_leaf++;
-    return (tilec_object){
-        .kind = TILEC_OBJECT_PARAMETER,
-        .text = string_printf(conversion->context, "*%s", public_dtypes[value->dtype].signature)};
+    return (tilec_object){.kind = TILEC_OBJECT_PARAMETER,
+                          .text = string_printf(conversion->context, "*%s%s", is_const ? "k" : "",
+                                                public_dtypes[value->dtype].signature)};
 }
 
 static tilec_object convert_tuple(Conversion *conversion, const tilec_value *value, unsigned flags)
@@ -159,7 +159,8 @@ static tilec_object convert_descriptor(Conversion *conversion, const tilec_value
 
 static tilec_object convert(Conversion *conversion, const tilec_value *value, unsigned flags)
 {
-    flags |= value->flags;
+    /* Only a parameter's annotation makes a pointer const; an array that is read-only is checked later. */
+    flags |= value->flags & ~(unsigned)TILEC_READ_ONLY;
     switch (value->kind) {
     case TILEC_VALUE_NONE:
         return (tilec_object){.kind = TILEC_OBJECT_NONE};
@@ -170,7 +171,7 @@ static tilec_object convert(Conversion *conversion, const tilec_value *value, un
     case TILEC_VALUE_OBJECT:
         return describe(conversion->context, conversion->host, value->as.object.handle);
     case TILEC_VALUE_TENSOR:
-        return convert_tensor(conversion, value);
+        return convert_tensor(conversion, value, flags & TILEC_READ_ONLY);
     case TILEC_VALUE_TUPLE:
         return convert_tuple(conversion, value, flags);
     case TILEC_VALUE_DESCRIPTOR:

@@ -80,7 +80,7 @@ CASES = [
     ),
     ("if x > 0: pass", "if x", "a condition must be one value"),
     ("if n > 0: y = 1\nx + y", "y", "only one arm of a run-time 'if' sets it"),
-    ("if n > 0: x = i\nx + 1", "if n", "'x' is a tensor int32[16] in one arm of this run-time 'if'"),
+    ("if n > 0: x = i\nx + 1", "if n", "for x: it is a tensor int32[16] in one arm of this run-time 'if'"),
     ("for j in range(n): y = j\nx + y", "y", "first set inside a run-time loop"),
     (
         "for j in range(n): x = i",
@@ -97,6 +97,7 @@ CASES = [
     ("tl.static_assert(N < 4, f'N is {N}')", "tl.static", "static assertion failed: N is 16"),
     ("tl.static_assert(n < 4)", "tl.static", "must be known at compile time"),
     ("uneven(n)", "if n", "Return type mismatch"),
+    ("error_of(x)", "error_of", "decorate it with @triton.jit"),
     ("forever(n)", "", "a recursion must end at compile time"),
     ("t = ()\nfor j in tl.static_range(99): t = (t, t)", "(t, t)", "a tuple may hold"),
 ]

@@ -135,3 +135,26 @@ def test_map_elementwise_in_pairs(backend):
     out = np.zeros(16, np.int32)
     kernel[(1,)](out)
     assert out.tolist() == [100, 101, 102, 103, 5, 4, 7, 6, 0, 1, 2, 3, 100, 100, 100, 100]
+
+
+@triton.constexpr_function
+def last_extent(tile):
+    return tile.shape[-1]
+
+
+@tl.core.builtin
+def cube_root(x, _semantic=None):
+    symbols = {(tl.float32,): ("__nv_cbrtf", tl.float32), (tl.float64,): ("__nv_cbrt", tl.float64)}
+    return tl.core.extern_elementwise("", "", [x], symbols, is_pure=True, _semantic=_semantic)
+
+
+def test_python_functions_that_take_tensors(backend):
+    @triton.jit
+    def kernel(out):
+        i = tl.arange(0, 4)
+        tl.static_assert(i.dtype.int_signedness == tl.dtype.SIGNEDNESS.SIGNED)
+        tl.store(out + tl.arange(0, last_extent(i)), cube_root(i * i * i * 1.0))
+
+    out = np.zeros(4, np.float32)
+    kernel[(1,)](out)
+    np.testing.assert_allclose(out, [0, 1, 2, 3], rtol=1e-6)

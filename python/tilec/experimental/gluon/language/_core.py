@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
 
 from ....language import core
 from ....language._names import Builtin, offer_builtins
@@ -33,17 +30,4 @@ class shared_memory_descriptor(core.base_value):
     )
 
 
-@dataclass(frozen=True)
-class cat:
-    """A call of `gl.cat`, which the compiler makes when a built-in returns this."""
-
-    input: object
-    other: object
-    can_reorder: bool
-    layout: DistributedLayout
-
-
-def builtin(function: Any) -> Any:
-    """Lets kernels call a Python function. Of Triton's `_semantic` it gets `cat`, which has no other way in there."""
-    function._semantic = SimpleNamespace(cat=cat)
-    return core.builtin(function)
+builtin = core.builtin
