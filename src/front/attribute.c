@@ -125,7 +125,7 @@ const Object *front_find_attribute(Front *front, const Object *object, const cha
     if (found != NULL || object->kind == OBJECT_TENSOR || object->kind == OBJECT_MODULE)
         return found;
     /* Any constant may have come wrapped in tl.constexpr, whose attributes these are. */
-    if (same_text(name, "value") && object->kind != OBJECT_RECORD) {
+    if (same_text(name, "value") && (object->kind != OBJECT_RECORD || object_is_constant(object))) {
         Object *unwrapped = object_new(front, *object);
         unwrapped->is_wrapped = false;
         return unwrapped;

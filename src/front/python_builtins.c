@@ -107,7 +107,7 @@ static bool is_instance_of_builtin(const Object *object, const char *class)
             return true;
     if (object->kind == OBJECT_TYPE && word_index("pointer_type block_type", class) >= 0)
         return object->type->form == (same_text(class, "pointer_type") ? FORM_POINTER : FORM_BLOCK);
-    return same_text(class, "constexpr") && object->kind != OBJECT_RECORD && object_is_constant(object);
+    return same_text(class, "constexpr") && object_is_constant(object);
 }
 
 static bool is_instance(Front *front, const Object *object, const Object *class)
@@ -236,8 +236,9 @@ const Builtin control_builtins[] = {
 #define MATH_FUNCTIONS(X)                                                                                  \
     X(sqrt)                                                                                                \
     X(exp)                                                                                                 \
-    X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
-        X(cosh) X(tanh) X(erf) X(erfc) X(fabs)
+    X(exp2)                                                                                                \
+    X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
+        X(tanh) X(erf) X(erfc) X(fabs)
 #define AS_MATH_INDEX(name) MATH_##name,
 #define AS_MATH_POINTER(name) name,
 #define AS_MATH_ROW(name) {#name, "x", math_function, MATH_##name},
