@@ -196,6 +196,11 @@ static Value *fold_cast(Builder *builder, const Op *op)
     /* Targets convert 8-bit floats to and from few dtypes, and a round trip makes their infinity finite. */
     if (dtype_is_float(operand->type->dtype) && dtype_bits(inner->operands[0]->type->dtype) == 8)
         return NULL;
+    /* They widen 16-bit floats only to f32. */
+    DType source = inner->operands[0]->type->dtype;
+    if (dtype_is_float(source) && dtype_bits(source) == 16 && type->dtype != source &&
+        type->dtype != DTYPE_F32)
+        return NULL;
     return build_value(builder, OP_CAST, type, 1, inner->operands, op->attributes);
 }
 
