@@ -1,5 +1,6 @@
 #include "base/context.h"
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 
 enum { MIN_CHUNK_BYTES = 16 << 10, MAX_CHUNK_BYTES = 1 << 20 };
+enum { TRUSTED_STACK_BYTES = 32 << 10, RESERVED_STACK_BYTES = 40 << 10 };
 #define MAX_HELD_BYTES ((size_t)1 << 30)
 
 /* Under AddressSanitizer each allocation gets a chunk of its own, so that an overrun is seen. */
@@ -52,6 +54,8 @@ tilec_status context_run(Context *context, void (*body)(Context *, void *), void
 {
     jmp_buf here, *outer = context->on_failure;
     context->on_failure = &here;
+    if (outer == NULL)
+        context->stack_floor = (uintptr_t)__builtin_frame_address(0) - TRUSTED_STACK_BYTES;
     if (setjmp(here) != 0) {
         context->on_failure = outer;
         return context->diagnostic.status;
@@ -59,6 +63,28 @@ tilec_status context_run(Context *context, void (*body)(Context *, void *), void
     body(context, argument);
     context->on_failure = outer;
     return TILEC_OK;
+}
+
+/* The lowest address of this thread's stack, or 0. Asking is slow on the main thread, so it is done once. */
+static uintptr_t stack_end(void)
+{
+    static _Thread_local void *end;
+    pthread_attr_t attributes;
+    if (end == NULL && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        size_t size;
+        pthread_attr_getstack(&attributes, &end, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return (uintptr_t)end;
+}
+
+/* A frame that lies outside the thread's stack is on a coroutine's, whose size cannot be known. */
+void check_stack(Context *context, Span span)
+{
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    if (frame < context->stack_floor && frame - stack_end() < RESERVED_STACK_BYTES)
+        fail_at(context, TILEC_ERROR_RESOURCES, span,
+                "the kernel nests too deeply for this thread's stack; simplify it, or use a larger stack");
 }
 
 static noreturn void fail_for_memory(Context *context)
@@ -107,6 +133,7 @@ static size_t next_chunk_size(const Context *context)
 
 void *allocate(Context *context, size_t count, size_t item_size)
 {
+    check_stack(context, NO_SPAN);
     size_t size;
     if (__builtin_mul_overflow(count, item_size, &size) || size > MAX_HELD_BYTES)
         fail_for_size(context);

@@ -36,7 +36,8 @@ typedef struct Context {
     struct Cleanup *cleanups;
     struct Map *interned;
     jmp_buf *on_failure;
-    Warning *warnings; /* oldest first */
+    uintptr_t stack_floor; /* while a frame is above this, the stack needs no thought */
+    Warning *warnings;     /* oldest first */
     Diagnostic diagnostic;
 } Context;
 
@@ -63,6 +64,10 @@ void *allocate_copy(Context *context, const void *items, size_t count, size_t it
 
 noreturn void fail_at(Context *context, tilec_status status, Span span, const char *format, ...)
     PRINTF_LIKE(4, 5);
+
+/* Fails if the thread's stack is nearly used up. `allocate` calls it, so only a recursion that can go deep
+ * without allocating has to. */
+void check_stack(Context *context, Span span);
 
 /* Passes on the failure that a nested `context_run` returned. */
 noreturn void fail_again(Context *context);

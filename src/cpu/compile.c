@@ -38,7 +38,8 @@ static int64_t cost_of(const Block *block)
         int64_t trips = op->opcode == OP_FOR || op->opcode == OP_REPEAT ? UNKNOWN_TRIP_COUNT : 1;
         if (op->opcode == OP_FOR && constant_integer(op->operands[0], &trips))
             trips = (int64_t)MIN((uint64_t)trips, (uint64_t)MAX_COST);
-        cost = MIN(cost + (op->block_count > 0 ? trips * cost_of(op->blocks[0]) : 1), MAX_COST);
+        cost += op->block_count > 0 ? trips * cost_of(op->blocks[0]) : 1;
+        cost = MIN(cost, MAX_COST);
     }
     return cost;
 }

@@ -40,6 +40,7 @@ Span front_enter(Front *front, const Node *node)
         front->builder.span = node->span;
         front->builder.span.caller = front->frame->caller;
     }
+    check_stack(front->context, front->builder.span);
     if (++front->depth > MAX_DEPTH)
         front_reject(front,
                      "calls nest too deeply; they are inlined, so a recursion must end at compile time");

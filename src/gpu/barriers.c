@@ -26,6 +26,7 @@ typedef struct Walk {
     const int *uses;
     bool only_looks; /* places nothing, and sets `found_hazard` instead */
     bool found_hazard;
+    bool is_repeat; /* the loops met have been settled already, so one round tells what they leave pending */
 } Walk;
 
 /* A wait hands over what asynchronous work did to any buffer. */
@@ -234,8 +235,12 @@ static void walk_block(Walk *walk, const Block *block, Pending *pending);
 static void walk_loop(Walk *walk, Op *op, Pending *pending)
 {
     Pending inside = {0};
-    for (int round = 0; round < (walk->only_looks ? 0 : 2); round++)
+    Walk again = *walk;
+    again.is_repeat = true;
+    if (!walk->only_looks && !walk->is_repeat)
         walk_block(walk, op->blocks[0], &inside);
+    if (!walk->only_looks)
+        walk_block(&again, op->blocks[0], &inside);
 
     Walk probe = *walk;
     probe.only_looks = true;
