@@ -192,11 +192,20 @@ static bool speaks_for_all(const Op *op)
            op->attributes.sync.bytes == 0;
 }
 
+/* These are all the work of one elected thread, whose own order suffices. */
+static bool changes_mbarrier_alone(const Op *op)
+{
+    return op->opcode == OP_MBARRIER_INIT || op->opcode == OP_MBARRIER_INVALIDATE ||
+           (op->opcode == OP_MBARRIER_ARRIVE && !op->attributes.sync.for_each_warp);
+}
+
 static bool has_hazard(const Walk *walk, const Pending *pending, const Op *op, const Pending *accesses)
 {
     const Region *scratch = scratch_region(walk->shared, op);
     for (int i = 0; i < pending->count; i++) {
         Access earlier = pending->items[i];
+        if (changes_mbarrier_alone(earlier.op) && changes_mbarrier_alone(op))
+            continue;
         if (speaks_for_all(op) || (scratch != NULL && earlier.region != &any_buffer &&
                                    conflict(walk, earlier, (Access){op, scratch, true})))
             return true;

@@ -66,13 +66,15 @@ void expand_tensor_copy(Expansion *expansion, const Op *op)
     const Type *descriptor = op->operands[2]->type;
     TensorMapFormat format;
     ENSURE(expansion->context, find_tensor_map_format(descriptor, &format));
-    if (op->operands[0]->type->layout != descriptor->layout)
-        fail_at(expansion->context, TILEC_ERROR_COMPILE, op->span,
-                "the buffer's layout is not the tensor descriptor's");
     LayoutShape shape = type_shape(descriptor);
     uint32_t beyond = 0;
     for (int axis = 0; axis < format.rank; axis++)
         beyond |= bits_deposit(~(uint32_t)(format.box[axis] - 1), shape_axis_mask(&shape, axis));
+    const Layout *layout = op->operands[0]->type->layout; /* in a slice, the boxes lie further apart */
+    Layout in_box = layout_drop_bits(layout, beyond), wanted = layout_drop_bits(descriptor->layout, beyond);
+    if (!layout_equal(&in_box, &wanted))
+        fail_at(expansion->context, TILEC_ERROR_COMPILE, op->span,
+                "the buffer's layout is not the tensor descriptor's");
 
     Value **whole = rewritten_operands(&expansion->rewriter, op),
           **box = rewritten_operands(&expansion->rewriter, op);
@@ -81,7 +83,7 @@ void expand_tensor_copy(Expansion *expansion, const Op *op)
     box[1] = build_bool(builder, true);
     for (uint32_t number = 0; number >> __builtin_popcount(beyond) == 0; number++) {
         uint32_t corner = bits_deposit(number, beyond);
-        int64_t offset = bases_apply(&descriptor->layout->offsets, corner);
+        int64_t offset = bases_apply(&layout->offsets, corner);
         box[0] = build_with_integer(builder, OP_ADD, whole[0], offset * dtype_bytes(descriptor->dtype));
         for (int axis = 0; axis < format.rank; axis++)
             box[3 + axis] =

@@ -18,6 +18,9 @@ Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, i
                           Value *const *operands);
 Value *select_cast(Selector *selector, Value *value, DType to, Rounding rounding);
 
+/* A quotient or remainder of integers, if the divisor is a constant from 2 up; else NULL. */
+Value *select_division(Selector *selector, Opcode opcode, Value *dividend, Value *divisor);
+
 /* Packs what two values of the old function became, computing both at once where an instruction can. */
 Value *select_pair(Selector *selector, const Value *low, const Value *high);
 

@@ -331,6 +331,11 @@ Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, i
         return scale(selector, operands[0], operands[1]);
     if (opcode == OP_REM && dtype_is_float(dtype))
         return float_remainder(selector, operands[0], operands[1]);
+    Value *divided = opcode == OP_DIV || opcode == OP_REM
+                         ? select_division(selector, opcode, operands[0], operands[1])
+                         : NULL;
+    if (divided != NULL)
+        return divided;
     return build_op(builder, (OpParts){opcode, count, 1, .operands = operands, .result_types = &type})
         ->results[0];
 }
