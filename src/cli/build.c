@@ -53,7 +53,7 @@ static Options parse_version(char **program, Group first, Group changes)
     return options;
 }
 
-static const tilec_build_entry *make_entry(const Options *options)
+static tilec_build_entry *make_entry(const Options *options)
 {
     if (options->grid == NULL)
         quit(EXIT_USAGE, "each function needs its grid, as in --grid 'cdiv(n,BLOCK)'");
@@ -89,11 +89,22 @@ static void write_result(const char *stem, const char *suffix, char *text)
     tilec_free(text);
 }
 
-void build(int count, char **words)
+typedef struct Request {
+    tilec_build_request build;
+    const tilec_build_entry **entries;
+    const char *stem;
+} Request;
+
+static void note_shared_options(Request *request, const Options *options)
 {
-    const tilec_build_entry **entries = (const tilec_build_entry **)reserve((size_t)count, sizeof(void *));
-    tilec_build_request request = {.struct_size = sizeof request, .entries = entries};
-    const char *stem = NULL;
+    request->stem = options->output != NULL ? options->output : request->stem;
+    if (options->target != NULL)
+        set_targets(&request->build, options->target);
+}
+
+static void read_command_line(Request *request, int count, char **words)
+{
+    request->entries = (const tilec_build_entry **)reserve((size_t)count, sizeof(void *));
     Group first = {0};
     for (char **next = words + LEADING_WORDS; next <= words + count; next++) {
         Group group = {.words = next};
@@ -102,20 +113,109 @@ void build(int count, char **words)
         bool is_change = strcmp(group.words[-1], "--also") == 0;
         first = is_change ? first : group;
         Options options = parse_version(words, first, is_change ? group : (Group){0});
-        entries[request.entry_count++] = make_entry(&options);
-        stem = options.output != NULL ? options.output : stem;
-        if (options.target != NULL)
-            set_targets(&request, options.target);
+        request->entries[request->build.entry_count++] = make_entry(&options);
+        note_shared_options(request, &options);
     }
+}
+
+/* Whether two calls of a kernel could be those of one C function. */
+static bool have_same_types(const tilec_value *a, const tilec_value *b, size_t count)
+{
+    bool are_same = true;
+    for (size_t i = 0; are_same && i < count; i++)
+        are_same = a[i].kind == b[i].kind && a[i].dtype == b[i].dtype &&
+                   (a[i].kind != TILEC_VALUE_TUPLE ||
+                    (a[i].as.tuple.count == b[i].as.tuple.count &&
+                     have_same_types(a[i].as.tuple.items, b[i].as.tuple.items, a[i].as.tuple.count)));
+    return are_same;
+}
+
+/* A recorded launch joins the first function of its kernel that has its types, and nothing yet for its
+ * integers. */
+static const char *name_for_launch(const Request *request, const Options *launches,
+                                   const tilec_build_entry *entry)
+{
+    const Options *own = &launches[request->build.entry_count];
+    size_t size = strlen(own->kernel) + 32;
+    char *name = reserve(size, 1);
+    bool is_taken = true;
+    for (int number = 1; is_taken; number++) {
+        snprintf(name, size, number == 1 ? "%s" : "%s_%d", own->kernel, number);
+        is_taken = false;
+        for (size_t i = 0; i < request->build.entry_count; i++) {
+            const tilec_call *other = request->entries[i]->call;
+            is_taken |= strcmp(request->entries[i]->function, name) == 0 &&
+                        (strcmp(launches[i].operands.items[0], own->operands.items[0]) != 0 ||
+                         strcmp(launches[i].when, own->when) == 0 ||
+                         other->argument_count != entry->call->argument_count ||
+                         !have_same_types(other->arguments, entry->call->arguments, other->argument_count));
+        }
+    }
+    return name;
+}
+
+static Group split_at_tabs(const char *line, size_t length)
+{
+    Group group = {.words = (char **)reserve(length + 1, sizeof(char *))};
+    char *rest = copy_text(line, length);
+    while ((group.words[group.count] = strsep(&rest, "\t")) != NULL)
+        group.count++;
+    return group;
+}
+
+static void read_recording(Request *request, const Options *options, char **program)
+{
+    static const char opening[] = "tilec launch 1\t";
+    size_t size, line_count = 1;
+    const char *path = options->operands.items[0], *bytes = read_file(path, &size),
+               *text = copy_text(bytes, size);
+    for (size_t i = 0; i < size; i++)
+        line_count += text[i] == '\n';
+    request->entries = (const tilec_build_entry **)reserve(line_count, sizeof(void *));
+    Options *launches = reserve(line_count, sizeof *launches);
+    note_shared_options(request, options);
+    for (const char *line = text; *line != '\0'; line += strspn(line, "\r\n")) {
+        size_t length = strcspn(line, "\r\n");
+        if (strncmp(line, opening, strlen(opening)) != 0)
+            quit(EXIT_USAGE, "%s is not a file that TILEC_RECORD wrote, or is of a later version", path);
+        if (memmem(text, (size_t)(line - text), line, length + 1) ==
+            NULL) { /* else another process had it too */
+            Options *launch = &launches[request->build.entry_count];
+            *launch = parse_version(program, split_at_tabs(line + strlen(opening), length - strlen(opening)),
+                                    (Group){0});
+            if (launch->kernel == NULL || launch->when == NULL)
+                quit(EXIT_USAGE, "each launch in %s needs its --kernel and its --when", path);
+            tilec_build_entry *entry = make_entry(launch);
+            entry->function = launch->name != NULL ? launch->name : name_for_launch(request, launches, entry);
+            request->entries[request->build.entry_count++] = entry;
+        }
+        line += length;
+    }
+}
+
+void build(int count, char **words)
+{
+    Request request = {.build = {.struct_size = sizeof request.build}};
+    bool is_recorded = false;
+    for (int i = LEADING_WORDS; i < count; i++)
+        is_recorded |= strcmp(words[i], "--recorded") == 0;
+    if (is_recorded) {
+        Options options = parse_options(count, words);
+        read_recording(&request, &options, words);
+    } else {
+        read_command_line(&request, count, words);
+    }
+    const char *stem = request.stem;
     if (stem == NULL)
         quit(EXIT_USAGE, "say where to write, as in --output kernels for kernels.c and kernels.h");
-    request.name = strrchr(stem, '/') != NULL ? strrchr(stem, '/') + 1 : stem;
+    request.build.name = strrchr(stem, '/') != NULL ? strrchr(stem, '/') + 1 : stem;
+    request.build.entries = request.entries;
 
     char *source, *header;
     tilec_report *report;
-    settle(tilec_build(&request, &source, &header, &report), &report);
+    settle(tilec_build(&request.build, &source, &header, &report), &report);
     write_result(stem, ".c", source);
     write_result(stem, ".h", header);
-    for (size_t i = 0; i < request.entry_count; i++)
-        tilec_kernel_destroy(entries[i]->kernel);
+    for (size_t i = 0; i < request.build.entry_count; i++)
+        tilec_kernel_destroy(request.entries[i]->kernel);
 }

@@ -21,10 +21,10 @@ typedef struct Words {
 typedef struct Options {
     Command command;
     Words operands, saves;
-    const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *export;
+    const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *recorded, *export;
     const char *num_warps, *num_stages, *num_ctas;
     const char *bits, *access;
-    const char *debug, *check, *clear;
+    const char *debug, *no_fp_fusion, *reorder_sums, *check, *clear;
 } Options;
 
 /* Answers --help and --version itself, and does not return then. */

@@ -92,14 +92,17 @@ static bool add_string(Binder *binder, const char *string)
     return added;
 }
 
-static inline bool add_leaf(Binder *binder, const tilec_value *tensor, uint64_t bits, uint64_t word)
+static inline bool add_leaf(Binder *binder, const tilec_value *value, uint64_t bits, uint64_t word)
 {
     Binding *binding = binder->binding;
     if (binding->leaf_count == MAX_ARGUMENTS)
         return refuse(binder, "takes the call past %d tensors and numbers", MAX_ARGUMENTS);
+    bool is_tensor = (uint8_t)word == TILEC_VALUE_TENSOR;
     binding->bits[binding->leaf_count] = bits;
-    binding->leaves[binding->leaf_count++] = (Leaf){
-        .tensor = tensor, .parameter = (uint16_t)binder->parameter, .word = (uint16_t)binding->word_count};
+    binding->leaves[binding->leaf_count++] = (Leaf){.tensor = is_tensor ? value : NULL,
+                                                    .number = is_tensor ? NULL : value,
+                                                    .parameter = (uint16_t)binder->parameter,
+                                                    .word = (uint16_t)binding->word_count};
     return add_word(binder, word);
 }
 
@@ -149,11 +152,11 @@ static bool bind_number(Binder *binder, const tilec_value *value, unsigned flags
     tilec_dtype chosen = value->dtype ? value->dtype : wanted ? wanted : natural_dtype(value);
     DType dtype = public_dtypes[chosen].dtype;
     if (dtype_is_float(dtype))
-        return add_leaf(binder, NULL, float_bits(value, dtype), make_word(TILEC_VALUE_FLOAT, chosen, 0, 0));
+        return add_leaf(binder, value, float_bits(value, dtype), make_word(TILEC_VALUE_FLOAT, chosen, 0, 0));
     if (value->kind == TILEC_VALUE_FLOAT)
         return refuse(binder, "is a float, but must be %s", public_dtypes[chosen].name);
     if (dtype == DTYPE_BOOL)
-        return add_leaf(binder, NULL, value->as.integer != 0, make_word(TILEC_VALUE_BOOL, chosen, 0, 0));
+        return add_leaf(binder, value, value->as.integer != 0, make_word(TILEC_VALUE_BOOL, chosen, 0, 0));
 
     /* Either reading of the bits will do, as seeds and hashes are given both ways. */
     int width = dtype_bits(dtype);
@@ -161,7 +164,7 @@ static bool bind_number(Binder *binder, const tilec_value *value, unsigned flags
     if (bits != whole && (value->kind == TILEC_VALUE_UINT || sign_extend(bits, width) != value->as.integer))
         return refuse(binder, "does not fit in %s", public_dtypes[chosen].name);
     uint32_t facts = integer_facts(bits, bits >> (width - 1), flags);
-    return add_leaf(binder, NULL, bits, make_word(TILEC_VALUE_INT, chosen, facts, 0));
+    return add_leaf(binder, value, bits, make_word(TILEC_VALUE_INT, chosen, facts, 0));
 }
 
 static const char *device_text(tilec_device device, char buffer[static 16])
@@ -221,7 +224,8 @@ static bool is_integer_tuple(const tilec_value *value, size_t count)
     if (value->kind != TILEC_VALUE_TUPLE || value->as.tuple.count != count)
         return false;
     for (size_t i = 0; i < count; i++)
-        if (value->as.tuple.items[i].kind != TILEC_VALUE_INT)
+        if (value->as.tuple.items[i].kind != TILEC_VALUE_INT ||
+            value->as.tuple.items[i].dtype != TILEC_DTYPE_NONE)
             return false;
     return true;
 }
@@ -265,9 +269,10 @@ static bool bind_descriptor(Binder *binder, const tilec_value *value, unsigned f
     size_t rank = items[DESCRIPTOR_SHAPE].as.tuple.count;
     bool bound = true;
     for (size_t i = 0; bound && i < 2 * rank; i++) {
-        tilec_value number = items[i < rank ? DESCRIPTOR_SHAPE : DESCRIPTOR_STRIDES].as.tuple.items[i % rank];
-        number.dtype = i < rank ? TILEC_INT32 : TILEC_INT64;
-        bound = bind_number(binder, &number, i < rank ? TILEC_NO_SPECIALIZE : TILEC_NO_ALIGNMENT, 0);
+        const tilec_value *number =
+            &items[i < rank ? DESCRIPTOR_SHAPE : DESCRIPTOR_STRIDES].as.tuple.items[i % rank];
+        bound = i < rank ? bind_number(binder, number, TILEC_NO_SPECIALIZE, TILEC_INT32)
+                         : bind_number(binder, number, TILEC_NO_ALIGNMENT, TILEC_INT64);
     }
     bool pads_with_nan = strcmp(items[DESCRIPTOR_PADDING].as.string, "nan") == 0;
     return bound &&
@@ -458,6 +463,8 @@ static void bind_target(Binding *binding)
     const char *target = binding->call.target;
     SettingsSummary settings = settings_summarize();
     binding->words[KEY_SETTINGS] = settings.hash + (target ? hash_bytes(target, strlen(target)) : 0);
+    binding->target = NULL;
+    binding->is_recorded = settings.records;
     bool is_gpu = target ? target[0] == 's' : binding->device.kind == TILEC_DEVICE_CUDA || settings.simulates;
     uint64_t unused = is_gpu ? CPU_FACTS : GPU_FACTS;
     for (int leaf = 0; leaf < binding->leaf_count; leaf++)

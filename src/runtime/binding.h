@@ -35,16 +35,18 @@ enum {
 };
 
 typedef struct Leaf {
-    const tilec_value *tensor; /* NULL for a number */
-    uint16_t parameter;        /* the kernel's, that it is or lies in */
-    uint16_t word;             /* of the key */
+    const tilec_value *tensor, *number; /* the one that it is; neither, for a descriptor's padding */
+    uint16_t parameter;                 /* the kernel's, that it is or lies in */
+    uint16_t word;                      /* of the key */
 } Leaf;
 
 typedef struct Binding {
     tilec_kernel *kernel;
     tilec_call call; /* with the defaults of its options filled in */
     tilec_device device;
-    void *cuda_context; /* once the launch is prepared */
+    void *cuda_context;          /* once the launch is prepared */
+    const struct Target *target; /* if not NULL, it is settled already */
+    bool is_recorded;
     int64_t grid[3];
     int value_count, leaf_count, word_count;
     uint64_t hash;

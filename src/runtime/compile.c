@@ -53,7 +53,9 @@ static void start(Context *context, void *argument)
     Compilation *compilation = argument;
     const Binding *binding = compilation->binding;
     const tilec_call *call = &binding->call;
-    compilation->target = target_choose(context, call->target, binding->device, compilation->is_for_text);
+    compilation->target =
+        binding->target ? *binding->target
+                        : target_choose(context, call->target, binding->device, compilation->is_for_text);
     with_host(context, binding->kernel, run_front_end, compilation);
 
     /* Gluon is written for a GPU. With none, what uses a GPU's own features is simulated, and the rest is
@@ -155,12 +157,20 @@ typedef struct Survey {
     bool stays_in_arguments;
 } Survey;
 
+static bool exposes_address(const Op *op)
+{
+    if (op->opcode == OP_BITCAST)
+        return op->operands[0]->type->dtype == DTYPE_POINTER && op->results[0]->type->dtype != DTYPE_POINTER;
+    return op->opcode == OP_STORE && op->operands[2]->type->dtype == DTYPE_POINTER;
+}
+
 static void survey_op(Op *op, void *state)
 {
     Survey *survey = state;
     const Binding *binding = survey->compilation->binding;
     Footprint reach = op->block_count == 0 ? accesses_of(survey->aliases, op) : (Footprint){0};
     survey->stays_in_arguments &= reach.reads != ANY_ORIGIN && reach.writes != ANY_ORIGIN;
+    survey->stays_in_arguments &= !exposes_address(op);
     for (int i = 0; reach.writes != 0 && i < binding->leaf_count; i++) {
         if (binding->leaves[i].tensor == NULL || !(reach.writes & parameter_origin(i)))
             continue;

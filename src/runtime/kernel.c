@@ -166,5 +166,6 @@ void tilec_kernel_destroy(tilec_kernel *kernel)
         free(table);
         table = outgrown;
     }
+    free(kernel->recorded);
     context_destroy(kernel->context);
 }

@@ -20,6 +20,8 @@ struct tilec_kernel {
     const tilec_value *defaults; /* NULL, or one for each parameter */
     _Atomic(struct Table *) table;
     size_t variant_count;
+    uint64_t *recorded; /* the launches that TILEC_RECORD has */
+    int recorded_count;
 };
 
 /* Makes a kernel: `fill` sets its definition, allocating in the context that it is given. */

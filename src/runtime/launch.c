@@ -4,10 +4,13 @@
 #include "runtime/backend.h"
 #include "runtime/checking.h"
 #include "runtime/objects.h"
+#include "runtime/recording.h"
 #include "runtime/report.h"
 #include "runtime/script.h"
+#include "runtime/staging.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static tilec_status check_grid(const Binding *binding, tilec_report **report)
 {
@@ -42,6 +45,8 @@ tilec_status run_variant(const Variant *variant, const Binding *binding, tilec_r
 {
     if (binding->grid[0] == 0 || binding->grid[1] == 0 || binding->grid[2] == 0)
         return TILEC_OK;
+    if (binding->device.kind == TILEC_DEVICE_CUDA && variant->target.backend != BACKEND_CUDA)
+        return run_staged(variant, binding, report);
     if (variant->checks != NULL)
         return run_checked(variant, binding, report);
     return backend_of(&variant->target)->run(variant, binding, report);
@@ -62,6 +67,8 @@ tilec_status dispatch_call(tilec_kernel *kernel, const tilec_call *call, bool ru
         status = run_variant(variant, &binding, report);
         kernel_resume_host(kernel, suspended);
     }
+    if (status == TILEC_OK && runs && binding.is_recorded)
+        record_launch(&binding, report);
     cuda_leave(&scope);
     if (result != NULL && status == TILEC_OK)
         *result = &variant->public;
@@ -92,15 +99,21 @@ tilec_status tilec_compile(tilec_kernel *kernel, const tilec_call *call, const t
     return (kernel->is_decorated ? dispatch_decorated : dispatch_call)(kernel, call, false, variant, report);
 }
 
-static tilec_status emit_call(tilec_kernel *kernel, const tilec_call *call, uint64_t switches,
+/* `model`, if not NULL, is the variant that the text must be that of. */
+static tilec_status emit_call(tilec_kernel *kernel, const tilec_call *call, const Variant *model,
                               tilec_format format, char **text, tilec_report **report)
 {
     Binding binding;
     *text = NULL;
     tilec_status status = bind_call(&binding, kernel, call, report);
+    if (status == TILEC_OK && binding.call.grid_text != NULL)
+        status = evaluate_grid(&binding, report);
     if (status != TILEC_OK)
         return status;
-    binding.words[KEY_SWITCHES] |= switches;
+    if (model != NULL) {
+        binding.target = &model->target;
+        memcpy(binding.words, model->key.words, model->key.count * sizeof *binding.words);
+    }
     return emit_text(&binding, format, text, report);
 }
 
@@ -112,7 +125,7 @@ tilec_status tilec_emit(tilec_kernel *kernel, const tilec_call *call, tilec_form
     Context *context = kernel->is_decorated ? context_create() : NULL;
     tilec_status status =
         kernel->is_decorated ? complete_call(context, kernel, &call, false, report) : TILEC_OK;
-    status = status == TILEC_OK ? emit_call(kernel, call, 0, format, text, report) : status;
+    status = status == TILEC_OK ? emit_call(kernel, call, NULL, format, text, report) : status;
     context_destroy(context);
     return status;
 }
@@ -123,5 +136,5 @@ tilec_status tilec_variant_emit(const tilec_variant *variant, tilec_format forma
 {
     const Variant *whole = (const Variant *)variant;
     report_begin(report);
-    return emit_call(whole->kernel, &whole->call, whole->key.words[KEY_SWITCHES], format, text, report);
+    return emit_call(whole->kernel, &whole->call, whole, format, text, report);
 }

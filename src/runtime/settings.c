@@ -63,6 +63,7 @@ SettingsSummary settings_summarize(void)
             continue;
         summary.hash += hash_bytes(text, strlen(text));
         summary.simulates |= strcmp(text, "TILEC_BACKEND=sim") == 0;
+        summary.records |= strncmp(text, "TILEC_RECORD=", 13) == 0 && text[13] != '\0';
     }
     return summary;
 }

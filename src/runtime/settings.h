@@ -21,6 +21,7 @@ char **environment(void);
 typedef struct SettingsSummary {
     uint64_t hash;  /* of the TILEC_ and TRITON_ variables */
     bool simulates; /* TILEC_BACKEND=sim */
+    bool records;   /* TILEC_RECORD names a file */
 } SettingsSummary;
 
 SettingsSummary settings_summarize(void);

@@ -16,7 +16,13 @@
 #include <unistd.h>
 #endif
 
-enum { OLDEST_ARCHITECTURE = 80, NEWEST_PORTABLE_ARCHITECTURE = 89, HOPPER = 90, SIMULATED_PROCESSORS = 4 };
+enum {
+    OLDEST_ARCHITECTURE = 80,
+    NEWEST_PORTABLE_ARCHITECTURE = 89,
+    HOPPER = 90,
+    SIMULATED_PROCESSORS = 4,
+    TYPICAL_PROCESSORS = 132, /* of a GPU that is only named */
+};
 
 static const char *const vector_names[] = {
     [CPU_PORTABLE] = "portable", [CPU_AVX2] = "avx2", [CPU_AVX512] = "avx512"};
@@ -158,7 +164,7 @@ static Target gpu_of_capability(BackendKind backend, int capability)
     Target target = {.backend = backend,
                      .architecture = capability > HOPPER ? NEWEST_PORTABLE_ARCHITECTURE : capability,
                      .shared_bytes = shared_limit(capability),
-                     .processor_count = SIMULATED_PROCESSORS};
+                     .processor_count = backend == BACKEND_SIM ? SIMULATED_PROCESSORS : TYPICAL_PROCESSORS};
     snprintf(target.name, sizeof target.name, "%s_%d", backend == BACKEND_SIM ? "sim" : "sm", capability);
     return target;
 }
@@ -210,9 +216,6 @@ Target target_choose(Context *context, const char *name, tilec_device device, bo
         return interpreter();
     if (name == NULL ? is_on_gpu : strncmp(name, "sm_", 3) == 0)
         return choose_gpu(context, name, device, is_for_text);
-    if (is_on_gpu && !is_for_text)
-        fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
-                "%s runs on the CPU, but the tensors are on a GPU; pass tensors that are on the CPU", name);
     if (name != NULL && strcmp(name, "interp") == 0)
         return interpreter();
     if (name != NULL && (strcmp(name, "sim") == 0 || strncmp(name, "sim_", 4) == 0))

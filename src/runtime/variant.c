@@ -101,5 +101,6 @@ void variant_create(Context *context, const Binding *binding, const Target *targ
     variant->call.arguments = keep_values(context, variant, call->arguments, call->argument_count);
     variant->call.grid_text = NULL;
     memcpy(variant->call.grid, binding->grid, sizeof binding->grid);
+    memcpy(variant->call.grid, binding->grid, sizeof binding->grid);
     variant->call.target = variant->target.name;
 }

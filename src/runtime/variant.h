@@ -10,8 +10,8 @@ struct Variant {
     tilec_kernel *kernel;
     Key key;
     Target target;
-    tilec_call call;                  /* a copy of the call that made it, so that it can be emitted again */
-    bool stays_in_arguments;          /* it reaches no memory but through its tensors */
+    tilec_call call;         /* a copy of the call that made it, so that it can be emitted again */
+    bool stays_in_arguments; /* it reaches memory only through its tensors, and hands out no address */
     const struct HostCode *host_code; /* a GPU's plan */
     const struct Checks *checks;      /* if it was compiled with the checker */
     void *code;                       /* the back end's own */

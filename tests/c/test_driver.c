@@ -130,6 +130,26 @@ static void test_a_capture_survives_compiling_and_tuning(Context *context)
     CHECK(mock.launches == 1 && mock.unsafe_calls == 0);
 }
 
+static void test_the_interpreter_works_on_copies(Context *context)
+{
+    tilec_value later = on_gpu(0);
+    later.as.tensor.data = memory + 1;
+    later.as.tensor.size -= sizeof *memory;
+    tilec_call call = CALL(later, on_gpu(0), INTEGER(4), INTEGER(10), INTEGER(2));
+    call.grid[0] = 2;
+    call.target = "interp";
+    CHECK(tilec_launch(load_kernel(context, ADD_SOURCE), &call, NULL, NULL) == TILEC_OK &&
+          mock.launches == 0);
+    CHECK(memcmp(memory, (int32_t[]){0, 10, 10, 20, 10, 0}, 6 * sizeof *memory) == 0);
+
+    tilec_kernel *telling =
+        load_kernel(context, PREAMBLE "def tell(out):\n    tl.store(out, out.to(tl.int64))\n");
+    tilec_report *report;
+    call.argument_count = 1;
+    CHECK(tilec_launch(telling, &call, NULL, &report) == TILEC_ERROR_UNSUPPORTED);
+    CHECK(says(&report, TILEC_ERROR_UNSUPPORTED, "uses addresses as data"));
+}
+
 static CudaPointer borrow_scratch(const CudaScope *scope, void *stream, size_t size)
 {
     Scratch *scratch = NULL;
@@ -167,6 +187,7 @@ static void run_each_in_a_process(Context *context)
                                                test_the_drivers_failures_are_reported,
                                                test_the_quickest_candidate_wins_and_losers_leave_early,
                                                test_a_capture_survives_compiling_and_tuning,
+                                               test_the_interpreter_works_on_copies,
                                                test_scratch_belongs_to_a_stream_or_a_graph};
     (void)context;
     for (int i = 0; i < COUNT_OF(tests); i++)

@@ -1,13 +1,15 @@
 """`tilec build`: its output is compiled here as a user would, and called through ctypes."""
 
 import ctypes
+import os
 import shutil
 import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
-from runtime_support import PROGRAM, run
+from runtime_support import PROGRAM, ROOT, run
 
 SOURCE = """import triton
 import triton.language as tl
@@ -141,6 +143,41 @@ def test_the_output_is_typed_and_the_same_every_time(tmp_path):
         in header
     )
     assert "const void *x /* float16 */, int32_t int_, int64_t tiles);" in header
+
+
+RECORDED = """import numpy as np
+import triton
+import triton.language as tl
+
+@triton.autotune([triton.Config({"B": 8}), triton.Config({"B": 32})], key=[])
+@triton.heuristics({"EVEN": lambda given: given["shape"][0] % 32 == 0})
+@triton.jit
+def fill(out, shape, value, HALF: tl.constexpr, MODE: tl.constexpr, EVEN: tl.constexpr, B: tl.constexpr):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(out + i, value * HALF if MODE == "scale" else value + HALF, True if EVEN else i < shape[0])
+
+for n, mode in [(64, "scale"), (50, "scale"), (64, "scale"), (64, "shift")]:
+    fill[lambda meta: (triton.cdiv(n, meta["B"]),)](np.zeros(n, np.float32), (n, 2), 3.0, 0.5, mode)
+"""
+
+
+def test_a_recorded_program_is_built(tmp_path):
+    (tmp_path / "program.py").write_text(RECORDED)
+    settings = {"TILEC_RECORD": "launches", "TILEC_BACKEND": "interp", "PYTHONPATH": str(ROOT / "python")}
+    for _ in range(2):
+        run(sys.executable, "-m", "tilec", "program.py", cwd=tmp_path, env=os.environ | settings)
+    assert len((tmp_path / "launches").read_text().splitlines()) == 6
+    assert "fill_3" not in build(tmp_path, "--recorded", "launches", "--target", "portable")[1]
+    library = load(tmp_path, "cc")
+
+    def fill(function, n):
+        out = np.zeros(70, np.float32)
+        return function(None, address(out), n, 2, ctypes.c_float(8)), out.tolist()
+
+    assert fill(library.fill, 64) == (OK, [4] * 64 + [0] * 6)
+    assert fill(library.fill, 50) == (OK, [4] * 50 + [0] * 20)
+    assert fill(library.fill_2, 64) == (OK, [8.5] * 64 + [0] * 6)
+    assert fill(library.fill, 51) == (NO_VERSION, [0] * 70)
 
 
 def test_gpu_code_builds_with_no_gpu(tmp_path):

@@ -1,6 +1,7 @@
 /* `tilec_build`: the header, and the functions that choose among versions. */
 #include "runtime/dtypes.h"
 #include "runtime/export/export.h"
+#include "runtime/objects.h"
 #include "runtime/report.h"
 
 #include <inttypes.h>
@@ -229,8 +230,8 @@ static void bind_for_target(Build *build, const Entry *entry, const char *target
     pass_on(build, bind_call(binding, entry->given.kernel, &call, build->report));
 }
 
-/* Returns the name of the piece. */
-static const char *compile_piece(Build *build, Export *export, const Binding *binding)
+/* Appends the piece to the source, and its call to `calls`. Returns whether it has a guard. */
+static bool compile_piece(Build *build, Export *export, const Binding *binding, Text *calls)
 {
     Context *context = build->context;
     Compilation *compilation = &build->compilation;
@@ -243,6 +244,9 @@ static const char *compile_piece(Build *build, Export *export, const Binding *bi
                 "%s cannot be built for %s: a build's targets are all CPUs or all GPUs, and Gluon's own "
                 "features need a GPU",
                 binding->kernel->definition.name, binding->call.target);
+    if (compilation->variant->checks != NULL)
+        fail_at(context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
+                "a built function cannot have the checker; unset TILEC_CHECK");
     for (int leaf = 0; leaf < binding->leaf_count; leaf++)
         export->is_written[leaf] |= compilation->variant->public.writes[binding->leaves[leaf].parameter];
 
@@ -256,8 +260,13 @@ static const char *compile_piece(Build *build, Export *export, const Binding *bi
                     compilation->target.name);
         build->exporter->append_piece(&build->source, name, compilation);
     }
+    text_printf(calls,
+                "        if ((status = %s(run, needed, arguments, grid, &machine)) != NOT_THIS_ONE)\n"
+                "            return status;\n",
+                name);
+    bool has_guard = compilation->plan != NULL && compilation->plan->guard != NULL;
     compilation_abandon(compilation);
-    return name;
+    return has_guard;
 }
 
 static void append_version(Build *build, Export *export, const Entry *entry, bool is_general)
@@ -275,10 +284,12 @@ static void append_version(Build *build, Export *export, const Entry *entry, boo
         bind_for_target(build, entry, build->request.targets[i], binding);
         if (is_general)
             binding_forget_facts(binding);
-        text_printf(&calls,
-                    "        if ((status = %s(run, needed, arguments, grid, &machine)) != NOT_THIS_ONE)\n"
-                    "            return status;\n",
-                    compile_piece(build, export, binding));
+        else if (binding->call.grid_text != NULL && evaluate_grid(binding, NULL) != TILEC_OK)
+            binding->words[KEY_SWITCHES] |= KEY_NO_GUARD; /* there is no typical grid to fit a guard to */
+        if (compile_piece(build, export, binding, &calls)) {
+            binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
+            compile_piece(build, export, binding, &calls);
+        }
     }
     append_fact_tests(&tests, binding, export->is_written);
     const int64_t *grid = binding->grid;

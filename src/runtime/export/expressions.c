@@ -47,20 +47,43 @@ static const char *translate_extra_name(const Translator *translator, const char
     return string_printf(translator->context, "a%d", translator->binding->leaf_count + index);
 }
 
-static const char *translate_name(const Translator *translator, const Node *node)
+/* The index of the argument of that name, or -1. */
+static int argument_index(const Binding *binding, const char *name)
+{
+    for (int i = (int)binding->kernel->definition.parameter_count; i < binding->value_count; i++)
+        if (strcmp(binding->values[i]->name, name) == 0)
+            return i;
+    return kernel_parameter_index(binding->kernel, name);
+}
+
+/* The value that a name stands for, or an item of one. NULL if there is none. */
+static const tilec_value *find_value(const Binding *binding, const Node *node)
+{
+    if (node->kind == NODE_NAME) {
+        int index = argument_index(binding, node->name);
+        return index < 0 ? NULL : binding->values[index];
+    }
+    const tilec_value *tuple =
+        node->kind == NODE_SUBSCRIPT ? find_value(binding, node->subscript.object) : NULL;
+    if (tuple == NULL || tuple->kind != TILEC_VALUE_TUPLE)
+        return NULL;
+    const Node *index = node->subscript.index;
+    bool is_inside = index->kind == NODE_INTEGER && index->integer.value < tuple->as.tuple.count;
+    return is_inside ? &tuple->as.tuple.items[index->integer.value] : NULL;
+}
+
+static const char *translate_argument(const Translator *translator, const Node *node)
 {
     const Binding *binding = translator->binding;
-    int index = kernel_parameter_index(binding->kernel, node->name);
-    for (int i = (int)binding->kernel->definition.parameter_count; i < binding->value_count; i++)
-        index = strcmp(binding->values[i]->name, node->name) == 0 ? i : index;
-    if (index < 0)
+    if (node->kind == NODE_NAME && argument_index(binding, node->name) < 0)
         return translate_extra_name(translator, node->name);
-    const tilec_value *value = binding->values[index];
+    const tilec_value *value = find_value(binding, node);
     if (value == NULL || (value->kind != TILEC_VALUE_INT && value->kind != TILEC_VALUE_BOOL))
         fail_at(translator->context, TILEC_ERROR_ARGUMENT, node->span,
-                "'%s' is not an integer argument of %s", node->name, binding->kernel->definition.name);
+                "'%s' is not an integer argument of %s", node_text(translator->context, node),
+                binding->kernel->definition.name);
     for (int leaf = 0; leaf < binding->leaf_count; leaf++) {
-        if (binding->leaves[leaf].parameter != index)
+        if (binding->leaves[leaf].number != value)
             continue;
         if (dtype_is_float(public_dtypes[leaf_facts(binding, leaf).dtype].dtype))
             refuse(translator, node);
@@ -133,7 +156,8 @@ static const char *translate(const Translator *translator, const Node *node)
     Context *context = translator->context;
     switch (node->kind) {
     case NODE_NAME:
-        return translate_name(translator, node);
+    case NODE_SUBSCRIPT:
+        return translate_argument(translator, node);
     case NODE_INTEGER:
         if (node->integer.is_too_large || node->integer.value > INT64_MAX)
             refuse(translator, node);
