@@ -277,9 +277,10 @@ static void serve(Expansion *expansion, Team block, int begin, int end)
     Value *number =
         build_shuffle(builder, SHUFFLE_INDEX, collect(expansion, 0, block.warp->type), build_i32(builder, 0));
     for (int i = 0; i < workers->forks.count; i++) {
+        Value *is_chosen = build_with_integer(builder, OP_EQ, number, i + 1);
         Block *chosen = build_block(builder, BLOCK_BRANCH);
         run_partitions(expansion, workers->forks.items[i], block, begin, end);
-        build_only_if(builder, build_with_integer(builder, OP_EQ, number, i + 1), chosen);
+        build_only_if(builder, is_chosen, chosen);
     }
     if (lap != NULL) {
         build_yield(builder, VALUES(build_with_integer(builder, OP_NE, number, 0)));

@@ -2,6 +2,7 @@
 #include "gpu/gpu.h"
 
 #include "gpu/passes.h"
+#include "gpu/products.h"
 #include "gpu/ptx.h"
 #include "opt/guard_ranges.h"
 #include "opt/opt.h"
@@ -10,11 +11,6 @@
 
 #define AS_NAME(id, name) [GPU_##id] = (name),
 const char *const gpu_rewrite_names[GPU_REWRITE_COUNT] = {GPU_REWRITES(AS_NAME)};
-
-static bool is_on(GpuTarget target, GpuRewrite rewrite)
-{
-    return !(target.disabled >> rewrite & 1);
-}
 
 static Function *tidied(Function *function)
 {
@@ -25,11 +21,15 @@ static Function *tidied(Function *function)
     return function;
 }
 
-static Function *lower_to_layouts(Plan *plan, const Launch *launch, GpuTarget target)
+static Function *with_known_ranges(Function *function, Plan *plan, const Launch *launch, GpuTarget target)
 {
-    Function *function = tidied(expand_block_accesses(launch->kernel, NULL));
     if (is_on(target, GPU_GUARD_RANGES))
-        guard_ranges(function, plan, launch);
+        guard_ranges(tidied(function), plan, launch);
+    return tidied(function);
+}
+
+static Function *lower_to_layouts(Function *function, Plan *plan, const Launch *launch, GpuTarget target)
+{
     if (is_on(target, GPU_RELAX_ATOMICS))
         relax_atomics(function);
     function = tidied(assign_layouts(function));
@@ -40,19 +40,60 @@ static Function *lower_to_layouts(Plan *plan, const Launch *launch, GpuTarget ta
     return function;
 }
 
-static Function *lower_to_threads(Plan *plan, const Launch *launch, GpuTarget target)
+/* NULL if the result needs more shared memory than there is; `needed` says how much. */
+static Function *lower_if_it_fits(Function *function, Plan *plan, const Launch *launch, GpuTarget target,
+                                  int64_t *needed)
 {
-    Function *function = lower_to_layouts(plan, launch, target);
+    function = lower_to_layouts(function, plan, launch, target);
     const SharedMemory *shared = place_shared_memory(function, false);
     if (shared_memory_bytes(shared) > target.shared_bytes)
         shared = place_shared_memory(function, true);
-    if (shared_memory_bytes(shared) > target.shared_bytes)
-        fail_at(function->context, TILEC_ERROR_RESOURCES, function->span,
+    *needed = shared_memory_bytes(shared);
+    if (*needed > target.shared_bytes)
+        return NULL;
+    place_barriers(function, shared);
+    function = tidied(expand_tiles(function, shared, target));
+    *needed = function->block.shared_bytes;
+    return *needed <= target.shared_bytes ? function : NULL;
+}
+
+/* Tries the ways of feeding products, the quickest first, with ever fewer stages. */
+static Function *lower_products(Plan *plan, const Launch *launch, GpuTarget target, int64_t *needed)
+{
+    Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
+    Function *lowered = NULL, *spelled_out = NULL;
+    for (int stages = is_on(target, GPU_PIPELINE) ? most_stages(prepared) : 1; stages > 0 && lowered == NULL;
+         stages--) {
+        Function *fed =
+            is_on(target, GPU_PRODUCER) ? add_producer(prepared, target, stages, plan, launch) : NULL;
+        if (fed != NULL)
+            lowered =
+                lower_if_it_fits(tidied(use_tensor_cores(tidied(fed), target)), plan, launch, target, needed);
+        if (lowered != NULL)
+            break;
+        if (spelled_out == NULL)
+            spelled_out = with_known_ranges(expand_block_accesses(prepared, NULL), plan, launch, target);
+        fed = tidied(pipeline_loops(spelled_out, target, stages));
+        lowered = lower_if_it_fits(tidied(use_tensor_cores(fed, target)), plan, launch, target, needed);
+    }
+    return lowered;
+}
+
+static Function *lower_to_threads(Plan *plan, const Launch *launch, GpuTarget target)
+{
+    const Function *kernel = launch->kernel;
+    int64_t needed = 0;
+    Function *lowered =
+        kernel->level == LEVEL_TILES && most_stages(kernel) > 0
+            ? lower_products(plan, launch, target, &needed)
+            : lower_if_it_fits(with_known_ranges(expand_block_accesses(kernel, NULL), plan, launch, target),
+                               plan, launch, target, &needed);
+    if (lowered == NULL)
+        fail_at(kernel->context, TILEC_ERROR_RESOURCES, kernel->span,
                 "the kernel needs %" PRId64
                 " bytes of shared memory, and the device has %d: use smaller blocks",
-                shared_memory_bytes(shared), target.shared_bytes);
-    place_barriers(function, shared);
-    return tidied(expand_tiles(function, shared, target));
+                needed, target.shared_bytes);
+    return lowered;
 }
 
 Plan *gpu_compile(const Function *function, GpuTarget target)

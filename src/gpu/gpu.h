@@ -11,6 +11,10 @@
     X(SPLIT_REDUCTIONS, "split-reductions") \
     X(GUARD_RANGES, "guard-ranges")         \
     X(SKIP_PADDING, "skip-padding")         \
+    X(TENSOR_CORES, "tensor-cores")         \
+    X(PIPELINE, "pipeline")                 \
+    X(PRODUCER, "producer")                 \
+    X(TMA, "tma")                           \
     X(RELAX_ATOMICS, "relax-atomics")
 
 #define AS_GPU_REWRITE(id, name) GPU_##id,
@@ -25,6 +29,11 @@ typedef struct GpuTarget {
     const Occasion *occasion; /* NULL if the plan may have no guard */
     unsigned disabled;        /* a bit for each GpuRewrite that is switched off */
 } GpuTarget;
+
+static inline bool is_on(GpuTarget target, GpuRewrite rewrite)
+{
+    return !(target.disabled >> rewrite & 1);
+}
 
 /* Takes the result of `optimize`. Each launch's kernel is ready for `print_ptx` and for the simulator. */
 Plan *gpu_compile(const Function *function, GpuTarget target);

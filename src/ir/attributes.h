@@ -59,6 +59,7 @@ typedef struct LoopAttributes {
     int stage_count;   /* 0 leaves it to the function's */
     int unroll_factor; /* 0 leaves it to the compiler */
     bool flatten, warp_specialize;
+    bool keeps_last_stage; /* an iteration's buffers last until the next has started all its products */
 } LoopAttributes;
 
 typedef struct Assembly {

@@ -74,6 +74,8 @@
      * a buffer, and a may be. Until it has passed through `wait`, the result may only be another one's c. */ \
     X(WARP_DOT,     "warp_dot",     3,        WARP_WIDE, check_tensor_core_dot, NULL) \
     X(WARPGROUP_DOT, "warpgroup_dot", 4,      TRAIT_READS | TRAIT_WRITES | WARP_WIDE, check_tensor_core_dot, NULL) \
+    /* Only on the way to the middle level. (a pointer into the tensor, map, coordinates...) gives the block. */ \
+    X(BOX_LOAD,     "box_load",     VARIADIC, TRAIT_READS, NULL, NULL) \
     /* Closes a group of the work on `.sync.queue`. */ \
     X(COMMIT,       "commit",       0,        READS_AND_WRITES, NULL, describe_sync) \
     /* Waits until at most `.sync.count` groups are unfinished, and gives its operands. A bulk store has \

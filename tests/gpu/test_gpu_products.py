@@ -1,0 +1,328 @@
+"""Products on the tensor cores, and the pipelines that feed them.
+
+Operands are small whole numbers, so every dtype holds them, every order of summation gives the same result, and
+the comparisons are exact. The simulator adds that no pipeline has a race. Each test also says which instructions
+it is meant to reach, so that it cannot pass by falling back.
+"""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+
+pytestmark = pytest.mark.backends("sim", "cuda")
+
+MARKS = {
+    "wgmma": "wgmma.mma_async",
+    "mma": "mma.sync",
+    "tma": "cp.async.bulk.tensor",
+    "copy": "cp.async.c",
+    "producer": "mbarrier.try_wait",
+    "flying": "wgmma.wait_group.sync.aligned 1",
+}
+
+
+def features(compiled):
+    return {name for name, text in MARKS.items() if text in compiled.asm["ptx"]}
+
+
+def whole_numbers(shape, dtype=np.float16, seed=0, largest=3):
+    low = 0 if np.dtype(dtype).kind == "u" else -largest
+    return np.random.default_rng([seed, *shape]).integers(low, largest + 1, shape).astype(dtype)
+
+
+def product(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def strides(array):
+    return [stride // array.itemsize for stride in array.strides]
+
+
+@triton.jit
+def matmul(c, a, b, m, n, k, am, ak, bk, bn, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+           WRAP: tl.constexpr = True, PRECISION: tl.constexpr = None):  # fmt: skip
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)
+    columns = tl.program_id(1) * BN + tl.arange(0, BN)
+    inner = tl.arange(0, BK)
+    a_at = a + (rows % m if WRAP else rows)[:, None] * am + inner[None, :] * ak
+    b_at = b + inner[:, None] * bk + (columns % n if WRAP else columns)[None, :] * bn
+    total = tl.zeros((BM, BN), c.dtype.element_ty)
+    for done in range(0, k, BK):
+        a_tile = tl.load(a_at, (inner[None, :] < k - done) & (True if WRAP else rows[:, None] < m), 0.0)
+        b_tile = tl.load(b_at, (inner[:, None] < k - done) & (True if WRAP else columns[None, :] < n), 0.0)
+        total = tl.dot(a_tile, b_tile, total, input_precision=PRECISION, out_dtype=total.dtype)
+        a_at += BK * ak
+        b_at += BK * bk
+    tl.store(c + rows[:, None] * n + columns[None, :], total, (rows[:, None] < m) & (columns[None, :] < n))
+
+
+def multiply(a, b, block, out=None, **options):
+    (m, k), n = a.shape, b.shape[1]
+    c = np.full((m, n), -77, out or (np.int32 if a.dtype.kind in "iu" else np.float32))
+    grid = triton.cdiv(m, block[0]), triton.cdiv(n, block[1])
+    compiled = matmul[grid](c, a, b, m, n, k, *strides(a), *strides(b), *block, **options)
+    return c, compiled
+
+
+def check_matmul(shape, block, dtype=np.float16, order="CC", **options):
+    m, n, k = shape
+    a = np.asarray(whole_numbers((m, k), dtype), order=order[0])
+    b = np.asarray(whole_numbers((k, n), dtype, 1), order=order[1])
+    c, compiled = multiply(a, b, block, **options)
+    np.testing.assert_array_equal(c, product(a, b))
+    return features(compiled)
+
+
+FULL_SPEED = {"wgmma", "tma", "producer", "flying"}
+
+
+@pytest.mark.parametrize("order", ["CC", "CF", "FC", "FF"])
+def test_halves_are_read_in_either_order(backend, order):
+    assert check_matmul((80, 48, 176), (64, 32, 32), order=order) == FULL_SPEED
+
+
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.bfloat16, np.float32, np.int8, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
+)
+@pytest.mark.parametrize("order", ["CF", "FC"])
+def test_other_dtypes(backend, dtype, order):
+    assert check_matmul((64, 32, 144), (64, 32, 32), dtype, order) >= {"wgmma", "tma"}
+
+
+@pytest.mark.parametrize(
+    ("block", "warps"),
+    [((128, 256, 64), 8), ((256, 16, 16), 4), ((64, 64, 128), 8), ((64, 16, 16), 4), ((64, 512, 16), 8)],
+)
+def test_blocks_of_every_aspect(backend, block, warps):
+    shape = block[0] + 16, block[1], 2 * block[2] + 16
+    assert check_matmul(shape, block, num_warps=warps, WRAP=False) == FULL_SPEED
+
+
+@pytest.mark.parametrize(
+    ("disabled", "stages", "expected"),
+    [
+        ("tma", 3, {"wgmma", "copy", "producer", "flying"}),
+        ("producer", 4, {"wgmma", "copy", "flying"}),
+        ("producer", 2, {"wgmma", "copy"}),
+        ("pipeline", 3, {"wgmma"}),
+        ("tensor-cores", 3, {"copy"}),
+        ("", 1, {"wgmma"}),
+        ("", 2, FULL_SPEED),
+    ],
+)
+@pytest.mark.parametrize("k", [0, 16, 208])
+def test_every_way_of_feeding(backend, monkeypatch, disabled, stages, expected, k):
+    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    a, b = whole_numbers((64, 208))[:, :k], whole_numbers((208, 32), seed=1)[:k]
+    c, compiled = multiply(a, b, (64, 32, 32), num_stages=stages)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert k == 0 or features(compiled) == expected
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, ml_dtypes.float8_e4m3fn])
+@pytest.mark.parametrize(("block", "warps", "order"), [((16, 64, 64), 4, "CF"), ((32, 16, 32), 8, "FC")])
+def test_small_blocks_use_warps(backend, dtype, block, warps, order):
+    assert check_matmul((48, 64, 160), block, dtype, order, num_warps=warps) == {"mma", "copy"}
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_ampere(backend, monkeypatch, dtype):
+    monkeypatch.setenv("TILEC_GPU", "sm_80")
+    assert check_matmul((128, 64, 96), (128, 64, 32), dtype) == {"mma", "copy"}
+
+
+def test_unaligned_rows_are_loaded_in_place(backend):
+    assert check_matmul((70, 37, 75), (64, 32, 32)) == {"wgmma"}
+
+
+def test_sums_of_halves(backend):
+    assert "wgmma" in check_matmul((64, 32, 64), (64, 32, 32), out=np.float16)
+
+
+def test_stages_give_way_to_shared_memory(backend):
+    assert check_matmul((128, 128, 256), (128, 128, 128), num_stages=6, num_warps=8) == FULL_SPEED
+    with pytest.raises(triton.OutOfResources, match=r"needs \d+ bytes of shared memory"):
+        check_matmul((64, 64, 1024), (64, 64, 1024))
+
+
+@pytest.mark.parametrize(("precision", "error"), [("tf32", 2e-3), ("tf32x3", 2e-6), ("ieee", 1e-6)])
+def test_precision_of_floats(backend, precision, error):
+    a, b = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
+    c, compiled = multiply(a, b, (64, 64, 32), PRECISION=precision)
+    assert np.linalg.norm(c - product(a, b)) < error * np.linalg.norm(c)
+    assert ("wgmma" in features(compiled)) == (precision != "ieee")
+
+
+@triton.jit
+def sum_of_rows_of_product(out, a, b, m):
+    rows, inner = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros((64, 32), tl.float32)
+    for done in range(0, 96, 32):
+        a_tile = tl.load(a + (rows % m)[:, None] * 96 + done + inner[None, :])
+        total += tl.dot(a_tile, tl.load(b + (done + inner)[:, None] * 32 + inner[None, :]))
+    tl.store(out + inner, tl.sum(total, 0))
+
+
+@pytest.mark.parametrize("m", [48, 64, 16])
+def test_rows_that_wrap_round_may_matter(backend, m):
+    a, b, out = whole_numbers((m, 96)), whole_numbers((96, 32)), np.zeros(32, np.float32)
+    sum_of_rows_of_product[(1,)](out, a, b, m)
+    np.testing.assert_array_equal(out, product(a[np.arange(64) % m], b).sum(0))
+
+
+@triton.jit
+def through_blocks(c, a, b, m, n, k, KIND: tl.constexpr):
+    first_row, first_column = tl.program_id(0) * 64, tl.program_id(1) * 32
+    total = tl.zeros((64, 32), tl.float32)
+    if KIND == "pointers":
+        a_at = tl.make_block_ptr(a, (m, k), (k, 1), (first_row, 0), (64, 32), (1, 0))
+        b_at = tl.make_block_ptr(b, (k, n), (1, k), (0, first_column), (32, 32), (0, 1))
+        for _ in range(0, k, 32):
+            a_tile = tl.load(a_at, boundary_check=(0, 1), padding_option="zero")
+            total += tl.dot(a_tile, tl.load(b_at, boundary_check=(0, 1), padding_option="zero"))
+            a_at, b_at = a_at.advance((0, 32)), b_at.advance((32, 0))
+    else:
+        skipped = first_row if KIND == "moving descriptors" else 0
+        a_tiles = tl.make_tensor_descriptor(a + skipped * k, [m - skipped, k], [k, 1], [64, 32])
+        b_tiles = tl.make_tensor_descriptor(b, [1, n, k], [n * k, k, 1], [1, 32, 32])
+        for done in range(0, k, 32):
+            b_tile = b_tiles.load([0, first_column, done]).reshape(32, 32)
+            total += tl.dot(a_tiles.load([first_row - skipped, done]), b_tile.T)
+    tl.make_tensor_descriptor(c, [m, n], [n, 1], [64, 32]).store([first_row, first_column], total)
+
+
+@pytest.mark.parametrize("kind", ["pointers", "descriptors", "moving descriptors"])
+def test_blocks_go_by_tma(backend, kind):
+    a, b, c = whole_numbers((100, 80)), whole_numbers((48, 80)), np.zeros((100, 48), np.float32)
+    assert features(through_blocks[(2, 2)](c, a, b, 100, 48, 80, kind)) == FULL_SPEED
+    np.testing.assert_array_equal(c, product(a, b.T))
+
+
+@triton.jit
+def gathered(c, a, b, pages, rows_at, heights, scales, k, BM: tl.constexpr):
+    """Rows come from a list, B from a table of pages, and its four-bit elements are scaled on the way."""
+    height = tl.load(heights + tl.program_id(0))
+    if height == 0:
+        return
+    rows, columns, inner = tl.arange(0, BM), tl.arange(0, 32), tl.arange(0, 32)
+    chosen = tl.load(rows_at + tl.program_id(0) * BM + rows)
+    total = tl.zeros((BM, 32), tl.float32)
+    for step in range(k // 32):
+        a_tile = tl.load(a + chosen[:, None] * k + step * 32 + inner[None, :], rows[:, None] < height, 1.0)
+        packed = tl.load(b + tl.load(pages + step) * 512 + inner[:, None] * 16 + tl.arange(0, 16)[None, :])
+        b_tile = tl.interleave(packed & 15, packed >> 4).to(tl.float16)
+        total += tl.dot(a_tile, b_tile * tl.load(scales + step * 32 + columns)[None, :])
+    tl.store(c + (tl.program_id(0) * BM + rows)[:, None] * 32 + columns[None, :], total)
+
+
+@pytest.mark.parametrize(("rows", "disabled"), [(64, ""), (64, "producer"), (16, "")])
+def test_tables_and_dequantising(backend, monkeypatch, rows, disabled):
+    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    random = np.random.default_rng(0)
+    a, packed = whole_numbers((90, 160)), random.integers(0, 256, (7, 32, 16), np.uint8)
+    pages, rows_at = random.permutation(7).astype(np.int32), random.integers(0, 90, (3, rows), np.int32)
+    heights, scales = np.array([rows, 0, 9], np.int32), whole_numbers((5, 32))
+    c = np.zeros((3, rows, 32), np.float32)
+    found = features(gathered[(3,)](c, a, packed, pages, rows_at, heights, scales, 160, rows))
+    b = np.stack([packed & 15, packed >> 4], -1).reshape(7, 32, 32)[pages[:5]] * scales[:, None, :]
+    left = np.where(np.arange(rows)[:, None] < heights[:, None, None], a[rows_at], 1)
+    np.testing.assert_array_equal(c, product(left, b.reshape(160, 32)) * (heights > 0)[:, None, None])
+    assert "copy" in found and ("producer" in found) == (rows == 64 and not disabled)
+
+
+@triton.jit
+def persistent(c, a, b, tiles, k):
+    rows, inner = tl.arange(0, 64), tl.arange(0, 32)
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        total = tl.zeros((64, 32), tl.float32)
+        for done in range(0, k - tile * 32, 32):
+            a_tile = tl.load(a + (tile * 64 + rows)[:, None] * k + done + inner[None, :])
+            total += tl.dot(a_tile, tl.load(b + (done + inner)[:, None] * 32 + inner[None, :]))
+        tl.store(c + (tile * 64 + rows)[:, None] * 32 + inner[None, :], total)
+
+
+@pytest.mark.parametrize("disabled", ["", "tma", "producer"])
+def test_rings_go_on_through_an_outer_loop(backend, monkeypatch, disabled):
+    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    a, b, c = whole_numbers((6, 64, 128)), whole_numbers((128, 32)), np.ones((6, 64, 32), np.float32)
+    assert "flying" in features(persistent[(2,)](c, a, b, 6, 128))
+    for tile, depth in enumerate([128, 96, 64, 32, 0, 0]):
+        np.testing.assert_array_equal(c[tile], product(a[tile, :, :depth], b[:depth]))
+
+
+@triton.jit
+def powers(states, matrix, steps):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    for step in range(steps):
+        following = tl.dot(tl.load(states + step * 4096 + at), tl.load(matrix + at))
+        tl.store(states + (step + 1) * 4096 + at, following)
+
+
+def test_a_load_does_not_pass_a_store_that_feeds_it(backend):
+    states, shuffle = np.zeros((5, 64, 64), np.float16), np.eye(64, dtype=np.float16)[np.arange(64) * 5 % 64]
+    states[0] = whole_numbers((64, 64))
+    powers[(1,)](states, shuffle, 4)
+    np.testing.assert_array_equal(states[4], product(states[0], np.linalg.matrix_power(shuffle, 4)))
+
+
+@triton.jit
+def attend(total, top, weight, queries, k, v, rows, begin, end, D: tl.constexpr, MASKED: tl.constexpr):
+    for start in range(begin, end, 32):
+        keys = start + tl.arange(0, 32)
+        at = keys[:, None] * D + tl.arange(0, D)[None, :]
+        scores = tl.dot(queries, tl.load(k + at).T) * 0.1
+        if MASKED:
+            scores = tl.where(rows[:, None] >= keys[None, :], scores, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, shrink = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
+        weight = weight * shrink + tl.sum(weights, 1)
+        total = tl.dot(weights.to(queries.dtype), tl.load(v + at), total * shrink[:, None])
+        top = new_top
+    return total, top, weight
+
+
+@triton.jit
+def causal_attention(out, q, k, v, BM: tl.constexpr, D: tl.constexpr):
+    first = tl.program_id(0) * BM
+    rows = first + tl.arange(0, BM)
+    at = rows[:, None] * D + tl.arange(0, D)[None, :]
+    queries = tl.load(q + at)
+    state = (
+        tl.zeros((BM, D), tl.float32),
+        tl.full((BM,), float("-inf"), tl.float32),
+        tl.zeros((BM,), tl.float32),
+    )
+    state = attend(*state, queries, k, v, rows, 0, first, D, False)
+    total, _, weight = attend(*state, queries, k, v, rows, first, first + BM, D, True)
+    tl.store(out + at, total / weight[:, None])
+
+
+@pytest.mark.parametrize(
+    ("rows", "warps", "stages", "disabled"),
+    [(128, 8, 2, ""), (64, 4, 3, "tma"), (128, 4, 3, "producer"), (32, 2, 2, "")],
+)
+def test_chained_products(backend, monkeypatch, rows, warps, stages, disabled):
+    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    q, k, v = np.random.default_rng(0).standard_normal((3, 256, 64)).astype(np.float16)
+    out = np.zeros((256, 64), np.float32)
+    compiled = causal_attention[(256 // rows,)](out, q, k, v, rows, 64, num_warps=warps, num_stages=stages)
+    weights = np.tril(np.exp2(product(q, k.T) * 0.1))
+    np.testing.assert_allclose(out, product(weights, v) / weights.sum(1, keepdims=True), atol=2e-3)
+    assert ("wgmma" if rows >= 64 else "mma") in features(compiled)
+
+
+@triton.jit
+def single(c, a, b, B: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    a_tile = tl.load(a + tl.arange(0, B * M * K)).reshape(B, M, K)
+    b_tile = tl.load(b + tl.arange(0, B * K * N)).reshape(B, K, N)
+    tl.store(c + tl.arange(0, B * M * N), tl.dot(a_tile, b_tile).reshape(B * M * N))
+
+
+@pytest.mark.parametrize("shape", [(8, 16, 16, 16), (2, 32, 8, 32), (1, 1, 16, 16), (1, 4, 2, 64)])
+def test_batches_and_slivers(backend, shape):
+    batch, m, n, k = shape
+    a, b, c = whole_numbers((batch, m, k)), whole_numbers((batch, k, n)), np.zeros((batch, m, n), np.float32)
+    assert "mma" in features(single[(1,)](c, a, b, *shape))
+    np.testing.assert_array_equal(c, product(a, b))
