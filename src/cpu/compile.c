@@ -29,13 +29,15 @@ static const char *entry_name(const Function *function)
     return text_string(&name);
 }
 
-/* Counts a cycle for each op. */
+/* Counts a cycle for each op, and one turn of the loop over programs. */
 static int64_t cost_of(const Block *block)
 {
     enum { UNKNOWN_TRIP_COUNT = 64, MAX_COST = 1 << 30 };
     int64_t cost = 0;
     FOR_EACH_OP (op, block) {
-        int64_t trips = op->opcode == OP_FOR || op->opcode == OP_REPEAT ? UNKNOWN_TRIP_COUNT : 1;
+        int64_t trips = op->opcode == OP_FOR || (op->opcode == OP_REPEAT && block->parent != NULL)
+                            ? UNKNOWN_TRIP_COUNT
+                            : 1;
         if (op->opcode == OP_FOR && constant_integer(op->operands[0], &trips))
             trips = (int64_t)MIN((uint64_t)trips, (uint64_t)MAX_COST);
         cost += op->block_count > 0 ? trips * cost_of(op->blocks[0]) : 1;
@@ -48,8 +50,8 @@ static size_t scratch_bytes(const Function *function)
 {
     FOR_EACH_OP (op, function->body)
         if (op->opcode == OP_SCRATCH)
-            return SCRATCH_HEADER_BYTES + (size_t)op->attributes.bytes;
-    return SCRATCH_HEADER_BYTES;
+            return (size_t)op->attributes.bytes;
+    return 0;
 }
 
 static Function *tidied(Function *function)
@@ -61,13 +63,12 @@ static Function *tidied(Function *function)
 
 CpuKernel cpu_compile(const Function *function, CpuTarget target)
 {
-    Merge merge = {.count = 1};
-    function = tidied(expand_block_accesses(function, NULL));
+    Merge merge;
+    function = tidied(merge_programs(tidied(expand_block_accesses(function, NULL)), &merge));
     function = tidied(convert_dot_operands(function, target));
-    function = tidied(lower_to_vectors(function, target));
+    function = tidied(lower_to_vectors(function, target, merge));
     function = tidied(legalize_for_cpu(function, target));
     const char *name = entry_name(function);
-    return (CpuKernel){
-        print_c(function, target, merge, name), name, flags_for(target), scratch_bytes(function), merge.count,
-        cost_of(function->body) / merge.count};
+    return (CpuKernel){print_c(function, target, name), name,        flags_for(target),
+                       scratch_bytes(function),         merge.count, cost_of(function->body) / merge.count};
 }

@@ -24,9 +24,10 @@ typedef struct CpuLaunch {
     int (*print)(const char *format, ...);
 } CpuLaunch;
 
-/* Runs the programs [first, end), numbered with the grid's axis 0 fastest. It starts no thread and allocates
- * nothing. `scratch` is the calling thread's own: `scratch_bytes` long, aligned to 64, with its first 64
- * bytes zero before its first use and otherwise left as the last call (of any kernel) left it. Returns NULL,
+/* Runs the programs [first, end), of which there is at least one. They are numbered with the grid's axis 0
+ * fastest, unless the kernel cannot tell. It starts no thread and allocates
+ * nothing. `scratch` is the calling thread's own: `scratch_bytes` long, aligned to 64, and holding anything.
+ * Returns NULL,
  * or the message of an assertion that failed. */
 typedef const char *CpuEntry(const CpuLaunch *launch, int64_t first, int64_t end, void *scratch);
 

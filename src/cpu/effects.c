@@ -8,12 +8,9 @@
  */
 static bool should_stream(const Lowering *lowering, const Op *store)
 {
-    const Function *function = lowering->rewriter.old;
-    Origins origins = origins_of(lowering->aliases, store->operands[0]), large = 0;
-    for (int i = 0; i < function->parameters.count; i++)
-        large |= function->parameters.items[i].is_large ? parameter_origin(i) : 0;
+    Origins origins = origins_of(lowering->aliases, store->operands[0]);
     return lowering->target.vectors != CPU_PORTABLE && !lowering->plan.has_fences &&
-           (origins & ~large) == 0 && !may_overlap(lowering->aliases, origins, lowering->plan.read);
+           (origins & ~lowering->large) == 0 && !may_overlap(lowering->aliases, origins, lowering->plan.read);
 }
 
 static void visit_store(Nest *nest, Scope *scope, const Run *run, int copy)
@@ -129,8 +126,7 @@ static PrintedLine start_line(Lowering *lowering)
 {
     PrintedLine line = {{lowering->context}};
     for (int axis = 0; axis < 3; axis++)
-        add_field(lowering, &line, axis == 0 ? "pid (%d" : ", %d", build_program_id(lowering->builder, axis),
-                  DTYPE_I32);
+        add_field(lowering, &line, axis == 0 ? "pid (%d" : ", %d", lowering->program_ids[axis], DTYPE_I32);
     text_append(&line.format, ")");
     return line;
 }

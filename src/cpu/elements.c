@@ -90,6 +90,15 @@ static Value *access_if_adjacent(const Access *access, Value *first, Value *is_a
     return count > 0 ? branch->results[0] : NULL;
 }
 
+/* The last loops to read a tile are those most likely to have time to spare. A product does its own fetching.
+ */
+static bool prefetches_here(const Lowering *lowering, const Op *op)
+{
+    if (op->opcode != OP_LOAD || lowering->motions[op->results[0]->id] == NULL || lowering->plan.has_dot)
+        return false;
+    return lowering->op == op || lowering->op == lowering->plan.tiles[op->results[0]->id].last_reader;
+}
+
 static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool streams)
 {
     Lowering *lowering = scope->lowering;
@@ -103,8 +112,12 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
         access.mask = build_binary(builder, OP_AND, access.mask, scope->active);
 
     Value *row = *run_slot(lowering->context, &scope->rows, op->operands[0], run, true);
-    if (row != NULL)
-        return access_adjacent(&access, build_offset(builder, row, run->index[run->axis]));
+    if (row != NULL) {
+        Value *first = build_offset(builder, row, run->index[run->axis]);
+        if (prefetches_here(lowering, op))
+            prefetch_successor(lowering, op, first);
+        return access_adjacent(&access, first);
+    }
     Line line = trace_line(&scope->tracer, op->operands[0], run);
     if (line.first == NULL || !is_constant(line.step, 1))
         return access_anywhere(&access);

@@ -21,7 +21,7 @@
 
 /* Sets of places where a row serves. */
 enum { SCALAR = 1, PORTABLE = 2 << CPU_PORTABLE, AVX2 = 2 << CPU_AVX2, AVX512 = 2 << CPU_AVX512,
-       X86 = AVX2 | AVX512, VECTORS = PORTABLE | X86, ALL = SCALAR | VECTORS };
+       VNNI = 2 * AVX512, X86 = AVX2 | AVX512, VECTORS = PORTABLE | X86, ALL = SCALAR | VECTORS };
 
 typedef struct Instruction {
     Opcode opcode;
@@ -132,7 +132,8 @@ static const Instruction instructions[] = {
     {OP_CEIL,       SCALAR, FLOATS, "@r=__builtin_ceil@f(@0);"},
     {OP_TRUNCATE,   SCALAR, FLOATS, "@r=__builtin_trunc@f(@0);"},
     {OP_PACKED_DOT, AVX512, ONLY(F32), "@r=@2;asm(\"vdpbf16ps %2,%1,%0\":\"+v\"(@r):\"v\"(@0),\"v\"(@1));"},
-    {OP_PACKED_DOT, AVX512, ONLY(I32), "@r=@2;asm(\"vpdpbusd %2,%1,%0\":\"+v\"(@r):\"v\"(@0),\"v\"(@1));"},
+    {OP_PACKED_DOT, VNNI, ONLY(I32), "@r=@2;asm(\"vpdpwssd %2,%1,%0\":\"+v\"(@r):\"v\"(@0),\"v\"(@1));"},
+    {OP_PACKED_DOT, X86, ONLY(I32), BINARY("vpmaddwd") "@r+=@2;"},
 
     /* Bools are bits of an integer with AVX-512, and lanes of all ones or zeros elsewhere. */
     {OP_EQ, AVX512, FLOATS, COMPARE("vcmp@s $0")},
@@ -212,7 +213,8 @@ const char *scalar_template(const Op *op)
 
 const char *vector_template(const Op *op, CpuTarget target)
 {
-    return find_template(op, 2U << target.vectors);
+    return find_template(op,
+                         2U << target.vectors | (target.vectors == CPU_AVX512 && target.has_vnni ? VNNI : 0));
 }
 
 /* A multiply-add is a built-in, so that the compiler can choose among its three forms. */

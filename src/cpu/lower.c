@@ -44,18 +44,32 @@ static void lower_reshape(Lowering *lowering, const Op *op)
     lowering->views[result->id] = view;
 }
 
+static bool is_worth_prefetching(const Lowering *lowering, const Op *load)
+{
+    return lowering->plan.has_dot ||
+           (origins_of(lowering->aliases, load->operands[0]) & lowering->large) != 0;
+}
+
 static void lower_lazy(Lowering *lowering, const Op *op)
 {
     if (op->opcode == OP_RESHAPE && !follows_runs(op)) {
         lower_reshape(lowering, op);
         return;
     }
+    if (op->opcode == OP_LOAD && is_worth_prefetching(lowering, op))
+        measure_motion(lowering, op);
     lowering->paddings[op->results[0]->id] = find_padding(lowering, op);
     for (int i = 0; i < op->result_count; i++) {
         const Value *result = op->results[i];
         const TilePlan *plan = &lowering->plan.tiles[result->id];
-        if (plan->is_stored)
-            lowering->views[result->id] = keep_tile(lowering, result, plan->last_use);
+        if (!plan->is_stored)
+            continue;
+        View *view =
+            plan->panel_width > 0
+                ? allocate_panels(lowering, result->type, plan->panel_axis, plan->panel_width, plan->last_use)
+                : allocate_view(lowering, result->type, lane_axis_of(lowering, result), plan->last_use);
+        store_tile(lowering, result, view);
+        lowering->views[result->id] = view;
     }
 }
 
@@ -79,6 +93,11 @@ static void lower_scratch(Lowering *lowering, const Op *op)
     rewrite_as(&lowering->rewriter, op->results[0], allocate_scratch(lowering, pointee, count, last_use));
 }
 
+static void lower_program_id(Lowering *lowering, const Op *op)
+{
+    rewrite_as(&lowering->rewriter, op->results[0], lowering->program_ids[op->attributes.axis]);
+}
+
 typedef void OpLowering(Lowering *lowering, const Op *op);
 
 static OpLowering *const lowerings_of_tiles[OP_COUNT] = {
@@ -99,8 +118,12 @@ static OpLowering *const lowerings_of_tiles[OP_COUNT] = {
     [OP_REPEAT] = lower_loop,
 };
 
-static OpLowering *lowering_of(const Lowering *lowering, const Op *op)
+static OpLowering *lowering_of(Lowering *lowering, const Op *op)
 {
+    if (op->opcode == OP_PROGRAM_ID)
+        return lower_program_id;
+    if (can_defer(lowering, op))
+        return lower_deferred_atomic;
     if (op->opcode == OP_SCRATCH)
         return lower_scratch;
     if (op->opcode == OP_PRINT)
@@ -130,13 +153,14 @@ static bool lower_op(Rewriter *rewriter, const Op *op)
         in_combiner |= block->kind == BLOCK_COMBINER;
     if (!in_combiner)
         lowering->position = positions_of(&lowering->plan, op).own;
+    lowering->op = op;
     OpLowering *lower = lowering_of(lowering, op);
     if (lower != NULL)
         lower(lowering, op);
     return lower != NULL;
 }
 
-Function *lower_to_vectors(const Function *function, CpuTarget target)
+static Lowering *start_lowering(const Function *function, CpuTarget target)
 {
     Context *context = function->context;
     Lowering *lowering = NEW(context, Lowering);
@@ -147,15 +171,34 @@ Function *lower_to_vectors(const Function *function, CpuTarget target)
                            lane_count(target),
                            find_facts(function),
                            find_origins(function)};
-    lowering->plan = plan_storage(function, lowering->facts, lowering->aliases);
+    lowering->plan = plan_storage(function, lowering->facts, lowering->aliases, target);
+    for (int i = 0; i < function->parameters.count; i++)
+        lowering->large |= function->parameters.items[i].is_large ? parameter_origin(i) : 0;
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);
+    lowering->motions = NEW_ARRAY(context, Value *, function->value_count);
     lowering->builder->function->level = LEVEL_VECTORS;
     lowering->builder->hoists = true;
     const Type *bytes = pointer_type(context, scalar_type(context, DTYPE_U8));
     lowering->scratch = build_value(lowering->builder, OP_SCRATCH, bytes, 0, NULL, NO_ATTRIBUTES);
+    return lowering;
+}
 
-    rewrite_inline(&lowering->rewriter, function->body, NULL);
+Function *lower_to_vectors(const Function *function, CpuTarget target, Merge merge)
+{
+    Lowering *lowering = start_lowering(function, target);
+    Function *lowered = lowering->builder->function;
+    if (merge.count > 1) /* the loop over programs gives the last parameter its value */
+        lowered->parameters.count = --lowered->body->arguments.count;
+    const Type *count = scalar_type(function->context, DTYPE_I64);
+    Value *first = function_add_parameter(lowered, count, (Parameter){"first"});
+    Op *programs =
+        lower_programs(lowering, merge, first, function_add_parameter(lowered, count, (Parameter){"end"}));
+    sweep_update_tables(lowering, true);
+
+    /* The tables' addresses were hoisted to before the loop. */
+    lowering->rewriter.builder = builder_before(lowered, programs);
+    sweep_update_tables(lowering, false);
     lowering->scratch->op->attributes.bytes = lowering->scratch_bytes + SCRATCH_SLACK_BYTES;
-    return lowering->builder->function;
+    return lowered;
 }

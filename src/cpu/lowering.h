@@ -7,15 +7,17 @@
 #ifndef TILEC_CPU_LOWERING_H
 #define TILEC_CPU_LOWERING_H
 
-#include "cpu/cpu.h"
+#include "cpu/passes.h"
 #include "cpu/storage.h"
 #include "ir/rewriter.h"
 
-/* A tile in scratch memory. If `panel_width` is set, the last axis is cut into panels that lie apart. */
+enum { LINE_BYTES = 64 };
+
+/* A tile in scratch memory. If `panel_width` is set, the innermost axis is cut into panels that lie apart. */
 typedef struct View {
     Value *base;
     int64_t strides[MAX_RANK]; /* in elements */
-    int panel_width;
+    int panel_axis, panel_width;
     int64_t panel_stride;
 } View;
 
@@ -39,12 +41,19 @@ typedef struct Lowering {
     FactTable *facts;
     const AliasTable *aliases;
     StoragePlan plan;
+    Origins large;      /* the tensors that do not fit the caches */
     const View **views; /* by id, for the tiles that are in memory */
     Padding *paddings;  /* by id */
-    int position;       /* of the op that is being lowered */
+    Value **motions; /* by id, for some loads: how many bytes further on they are likely to read next time */
+    const Op *op;    /* that is being lowered */
+    int position;
+    Value *program_ids[3];
     Value *scratch;
     LIST(Region) regions; /* of scratch, in rising order */
     int64_t scratch_bytes;
+    int *uses; /* by id. This and the rest serve atomics.c */
+    Origins observed, updated_otherwise[ATOMIC_EXCHANGE];
+    LIST(const struct UpdateTable *) update_tables;
 } Lowering;
 
 /* Where elements are computed, and what is known there. */
@@ -101,8 +110,12 @@ void end_loops(Lowering *lowering, Loops *loops);
 /* Room that nothing else uses until the op at `last_use` is done. */
 Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, int last_use);
 
+/* Room that nothing else ever uses, so that what is put there lasts from program to program. */
+Value *allocate_lasting(Lowering *lowering, const Type *element, int64_t count);
+
 /* Dense, with `axis` innermost (the last, for NO_AXIS) and the others in their order. */
 View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use);
+View *allocate_panels(Lowering *lowering, const Type *type, int axis, int width, int last_use);
 
 /* The wide axis along which elements are adjacent, or NO_AXIS. */
 int unit_axis(const View *view, const Type *type);
@@ -148,6 +161,7 @@ typedef struct Nest {
     Value *const *inputs; /* the tiles that the visits ask for */
     const Op *store;      /* if the inputs are a store's operands: lanes that it masks off need no visit */
     bool streams;         /* its vectors should be aligned */
+    bool is_bulky;        /* a visit is too much code to unroll */
     PaddingVisits padding_visits;
     int state_count; /* values that are carried along each row */
     Value *state[MAX_UNROLL];
@@ -169,11 +183,38 @@ const View *keep_tile(Lowering *lowering, const Value *tile, int last_use);
 
 void fill_view(Lowering *lowering, const View *view, const Type *type, Value *scalar);
 
+/* ---- prefetch.c ---- */
+
+void measure_motion(Lowering *lowering, const Op *load);
+
+/* Fetches what the load will find, next time, in place of the vector at `pointer`. */
+void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer);
+
+/* The lines that the loads behind some tiles will read next time, to be fetched a few in each of `turns`. */
+typedef struct LineList {
+    Value *addresses;
+    int64_t count, turns;
+} LineList;
+
+LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles, int64_t turns,
+                             int *lines_per_turn);
+void prefetch_listed(Lowering *lowering, LineList list, Value *turn, int lines_per_turn);
+
+/* ---- atomics.c ---- */
+
+bool can_defer(Lowering *lowering, const Op *op);
+void lower_deferred_atomic(Lowering *lowering, const Op *op);
+
+/* Empties the tables of deferred updates: before the programs, and after them, when it `applies` what they
+ * hold. */
+void sweep_update_tables(Lowering *lowering, bool applies);
+
 /* ---- One file for each family of ops ---- */
 
 /* Where an op puts a result: `axis` is innermost, unless the result takes the place of a carried tile. */
 const View *result_view(Lowering *lowering, const Value *result, int axis);
 
+Op *lower_programs(Lowering *lowering, Merge merge, Value *first, Value *end);
 void lower_if(Lowering *lowering, const Op *op);
 void lower_loop(Lowering *lowering, const Op *op);
 void lower_store(Lowering *lowering, const Op *op);

@@ -101,6 +101,40 @@ static Run vector_at(const Row *row, Value *start)
     return run;
 }
 
+static bool waits_for(const Map *waiting, const Op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (map_get_pointer(waiting, op->operands[i]->op) != NULL)
+            return true;
+    return op->block_count > 0; /* what is inside may use anything before it */
+}
+
+/* Deals the ops of unrolled copies in turn, so that a core sees several chains of latency at once. The copies
+ * end the block, each after its `before`, and touch different memory. */
+static void interleave(Lowering *lowering, Block *block, Op *const *before, int copies)
+{
+    Op *next[MAX_UNROLL + 1] = {0};
+    int left[MAX_UNROLL] = {0};
+    Map waiting = {0};
+    for (int copy = 0; copy < copies; copy++)
+        next[copy] = before[copy] != NULL ? before[copy]->next : block->first;
+    for (int copy = 0; copy < copies; copy++)
+        for (Op *op = next[copy]; op != next[copy + 1]; op = op->next, left[copy]++)
+            map_put_pointer(lowering->context, &waiting, op, op);
+    for (int oldest = 0; oldest < copies; oldest += left[oldest] == 0) {
+        for (int copy = oldest; copy < copies; copy++) {
+            Op *op = next[copy];
+            if (left[copy] == 0 || (copy > oldest && waits_for(&waiting, op)))
+                continue;
+            next[copy] = op->next;
+            left[copy]--;
+            map_put_pointer(lowering->context, &waiting, op, NULL);
+            op_remove(op);
+            block_insert(block, NULL, op);
+        }
+    }
+}
+
 /* Visits `count` groups of `copies` vectors, from the element `begin`. Lanes from `end` on are left out, if
  * it is given. */
 static void emit_stretch(Row *row, Scope *scope, Value *begin, Value *count, int copies, Value *end)
@@ -113,12 +147,16 @@ static void emit_stretch(Row *row, Scope *scope, Value *begin, Value *count, int
     Loop loop = begin_loop(lowering, count, nest->state_count, nest->state);
     Value *first = build_with_integer(builder, OP_MUL, loop.index, (int64_t)copies * lowering->lanes);
     first = build_binary(builder, OP_ADD, begin, first);
+    Op *before[MAX_UNROLL];
     for (int copy = 0; copy < copies; copy++) {
+        before[copy] = builder_block(builder)->last;
         Run run = vector_at(row, build_with_integer(builder, OP_ADD, first, (int64_t)copy * lowering->lanes));
         if (end != NULL)
             scope->active = lanes_below(lowering, build_binary(builder, OP_SUB, end, run.index[run.axis]));
         nest->visit(nest, scope, &run, copy);
     }
+    if (copies > 1)
+        interleave(lowering, builder_block(builder), before, copies);
     end_loop(lowering, &loop);
 }
 
@@ -139,7 +177,10 @@ static int unroll_factor(const Nest *nest)
     for (int i = 0; i < nest->input_count; i++)
         cost +=
             lowering->views[nest->inputs[i]->id] != NULL ? 1 : lowering->plan.tiles[nest->inputs[i]->id].cost;
-    return MIN(cost <= 8 ? MAX_UNROLL : cost <= 32 ? 2 : 1, nest->shape->shape[nest->axis] / lowering->lanes);
+    return MIN(nest->is_bulky || cost > 64 ? 1
+               : cost > 32                 ? 2
+                                           : MAX_UNROLL,
+               nest->shape->shape[nest->axis] / lowering->lanes);
 }
 
 /* The elements before the store's first aligned vector. */

@@ -83,17 +83,11 @@ static void print_op(CPrinter *printer, const Op *op, int depth)
 {
     Context *context = printer->context;
     switch (op->opcode) {
-    case OP_PROGRAM_ID:
-        declare(printer, op->results[0], string_printf(context, "id%d", op->attributes.axis));
-        break;
     case OP_PROGRAM_COUNT:
         declare(printer, op->results[0], string_printf(context, "launch->grid[%d]", op->attributes.axis));
         break;
-    case OP_LAUNCH_SERIAL:
-        declare(printer, op->results[0], "launch->serial");
-        break;
     case OP_SCRATCH:
-        declare(printer, op->results[0], string_printf(context, "(u64)scratch+%d", SCRATCH_HEADER_BYTES));
+        declare(printer, op->results[0], "(u64)scratch");
         break;
     case OP_IF:
         print_if(printer, op, depth);
@@ -142,8 +136,11 @@ static void print_block(CPrinter *printer, const Block *block, int depth)
     }
 }
 
-static void print_parameters(CPrinter *printer, const Function *function, int count)
+static void print_parameters(CPrinter *printer, const Function *function)
 {
+    int count = function->parameters.count - 2;
+    declare(printer, function->body->arguments.items[count], "first");
+    declare(printer, function->body->arguments.items[count + 1], "end");
     for (int i = 0; i < count; i++) {
         const Value *parameter = function->body->arguments.items[i];
         const char *bits = string_printf(printer->context, "launch->arguments[%d]", i);
@@ -159,26 +156,7 @@ static void note_streaming(Op *op, void *streams)
     *(bool *)streams |= op->opcode == OP_VECTOR_STORE && op->attributes.memory.cache == CACHE_STREAMING;
 }
 
-/* Programs are numbered with the merged axis fastest, then the others in their order. */
-static void print_program_loop(CPrinter *printer, const Function *function, Merge merge)
-{
-    int a = merge.axis, b = a == 0 ? 1 : 0, c = 3 - a - b;
-    Text *text = &printer->text;
-    text_printf(text, "\n i32 n%d=launch->grid[%d],n%d=launch->grid[%d];", a, a, b, b);
-    text_printf(text, "\n i32 id%d=first%%n%d,id%d=first/n%d%%n%d,id%d=first/n%d/n%d;", a, a, b, a, b, c, a,
-                b);
-    text_append(text, "\n for(i64 left=end-first;left>0;){\n  i32 taken=1;");
-    if (merge.count > 1) {
-        text_printf(text, "\n  taken=left<%d?left:%d;if(taken>n%d-id%d)taken=n%d-id%d;", merge.count,
-                    merge.count, a, a, a, a);
-        declare(printer, function->body->arguments.items[function->parameters.count - 1], "taken");
-    }
-    print_block(printer, function->body, 2);
-    text_printf(text, "\n  left-=taken;if((id%d+=taken)==n%d){id%d=0;if(++id%d==n%d){id%d=0;id%d++;}}\n }", a,
-                a, a, b, b, b, c);
-}
-
-const char *print_c(const Function *function, CpuTarget target, Merge merge, const char *entry_name)
+const char *print_c(const Function *function, CpuTarget target, const char *entry_name)
 {
     Context *context = function->context;
     CPrinter printer = {
@@ -189,8 +167,8 @@ const char *print_c(const Function *function, CpuTarget target, Merge merge, con
                 "char*,...);}Launch;\n\n"
                 "const char*%s(const Launch*launch,i64 first,i64 end,void*scratch){",
                 entry_name);
-    print_parameters(&printer, function, function->parameters.count - (merge.count > 1));
-    print_program_loop(&printer, function, merge);
+    print_parameters(&printer, function);
+    print_block(&printer, function->body, 1);
     bool streams = false;
     walk_ops(function->body, note_streaming, &streams);
     text_printf(&printer.text, "%s\n return 0;\n}\n",

@@ -4,6 +4,7 @@
 #include "cpu/storage.h"
 
 #include "base/bits.h"
+#include "cpu/dot.h"
 
 enum {
     MAX_RECOMPUTED_COST = 4,
@@ -22,6 +23,7 @@ typedef struct Demand {
 
 typedef struct Planner {
     Context *context;
+    CpuTarget target;
     FactTable *facts;
     const AliasTable *aliases;
     StoragePlan plan;
@@ -91,7 +93,7 @@ static int natural_axis(const Planner *planner, const Op *op)
     if (op->opcode == OP_LOAD)
         return adjacent_axis(planner->facts, op->operands[0]);
     if (op->opcode == OP_DOT)
-        return type->rank - 1;
+        return dot_form(op, tiles, planner->target).lane_axis;
     for (int i = 0; i < op->operand_count; i++) {
         int from = tiles[op->operands[i]->id].natural_axis;
         if (from == NO_AXIS || (op->opcode == OP_BROADCAST && wide_axis_count(op->operands[i]->type) < 2))
@@ -149,6 +151,7 @@ static void go_forward(Planner *planner, const Block *block)
             LIST_PUSH(planner->context, &planner->writes, positions->own);
             planner->plan.has_fences |= footprint_of(planner->aliases, op).writes == ANY_ORIGIN;
         }
+        planner->plan.has_dot |= op->opcode == OP_DOT;
         planner->plan.read |= op->block_count == 0 ? accesses_of(planner->aliases, op).reads : 0;
         planner->plan.written |= op->block_count == 0 ? accesses_of(planner->aliases, op).writes : 0;
         for (int i = 0; i < op->result_count; i++)
@@ -193,7 +196,7 @@ static bool needs_memory(const Op *op, int operand)
 {
     if (op->opcode == OP_RESHAPE)
         return !follows_runs(op);
-    return (op->opcode == OP_GATHER || op->opcode == OP_DOT) && operand == 0;
+    return (op->opcode == OP_GATHER && operand == 0) || (op->opcode == OP_DOT && operand < 2);
 }
 
 /* Ops that take their elements one at a time would waste a vector's worth of work on each. */
@@ -201,6 +204,21 @@ static bool goes_lane_by_lane(const Op *op)
 {
     return op->opcode == OP_ATOMIC || op->opcode == OP_COMPARE_AND_SWAP || op->opcode == OP_HISTOGRAM ||
            op->opcode == OP_MAP;
+}
+
+static void note_reader(Planner *planner, const Op *user, int operand, const Op *root)
+{
+    const Value *value = user->operands[operand];
+    TilePlan *tile = &planner->plan.tiles[value->id];
+    tile->panel_width = 0;
+    if (tile->last_reader == NULL && user->opcode == OP_DOT && dtype_bits(value->type->dtype) >= 32) {
+        DotForm form = dot_form(user, planner->plan.tiles, planner->target);
+        tile->panel_axis = form.lane_axis;
+        tile->panel_width = operand == form.panel_operand ? form.panel_width : 0;
+    }
+    if (tile->last_reader == NULL ||
+        positions_of(&planner->plan, root).own > positions_of(&planner->plan, tile->last_reader).own)
+        tile->last_reader = root;
 }
 
 static void add_demand(Planner *planner, const Op *user, int operand, Demand demand, int last_use)
@@ -218,6 +236,7 @@ static void add_demand(Planner *planner, const Op *user, int operand, Demand dem
     total->is_required |= needs_memory(user, operand);
     total->depth = MAX(total->depth, demand.depth + 1);
     total->root = demand.root;
+    note_reader(planner, user, operand, demand.root);
     planner->plan.tiles[value->id].last_use = MAX(planner->plan.tiles[value->id].last_use, last_use);
 }
 
@@ -233,6 +252,7 @@ static void plan_op(Planner *planner, const Op *op)
             decide(planner, op->results[k]);
             if (!planner->plan.tiles[op->results[k]->id].is_stored) {
                 demand = planner->demands[op->results[k]->id];
+                demand.root = planner->plan.tiles[op->results[k]->id].last_reader;
                 until = planner->plan.tiles[op->results[k]->id].last_use;
             }
         }
@@ -253,10 +273,12 @@ static void settle_freedom(Planner *planner, const Op *op)
     }
 }
 
-StoragePlan plan_storage(const Function *function, FactTable *facts, const AliasTable *aliases)
+StoragePlan plan_storage(const Function *function, FactTable *facts, const AliasTable *aliases,
+                         CpuTarget target)
 {
     Context *context = function->context;
-    Planner planner = {context, facts, aliases, .demands = NEW_ARRAY(context, Demand, function->value_count)};
+    Planner planner = {context, target, facts, aliases,
+                       .demands = NEW_ARRAY(context, Demand, function->value_count)};
     planner.plan.tiles = NEW_ARRAY(context, TilePlan, function->value_count);
     go_forward(&planner, function->body);
     for (int position = planner.ops.count - 1; position >= 0; position--)

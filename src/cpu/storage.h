@@ -3,6 +3,7 @@
 #ifndef TILEC_CPU_STORAGE_H
 #define TILEC_CPU_STORAGE_H
 
+#include "cpu/cpu.h"
 #include "opt/alias.h"
 #include "opt/geometry.h"
 
@@ -12,13 +13,16 @@ typedef struct TilePlan {
     int cost;     /* about the longest chain of vector instructions that gives it; index arithmetic is 0 */
     int natural_axis; /* along which what it is loaded from lies adjacent, or NO_AXIS */
     int last_use;     /* the position of the last op that may compute it or read it */
+    int panel_axis,
+        panel_width;       /* if the width is not 0, the one product that uses it wants it in such panels */
+    const Op *last_reader; /* the last op in whose loops it is computed */
 } TilePlan;
 
 typedef struct StoragePlan {
     TilePlan *tiles; /* by id */
     Map positions;
     Origins read, written; /* anywhere in the function */
-    bool has_fences;
+    bool has_fences, has_dot;
 } StoragePlan;
 
 /* Ops are numbered in the order written. An op's own position comes before its blocks, and its end after. */
@@ -26,7 +30,8 @@ typedef struct Positions {
     int own, end;
 } Positions;
 
-StoragePlan plan_storage(const Function *function, FactTable *facts, const AliasTable *aliases);
+StoragePlan plan_storage(const Function *function, FactTable *facts, const AliasTable *aliases,
+                         CpuTarget target);
 
 Positions positions_of(const StoragePlan *plan, const Op *op);
 

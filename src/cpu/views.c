@@ -3,7 +3,20 @@
 #include "base/bits.h"
 #include "cpu/lowering.h"
 
-enum { LINE_BYTES = 64 };
+static Value *scratch_at(Lowering *lowering, int64_t offset, const Type *element)
+{
+    Value *address = build_offset(lowering->builder, lowering->scratch, build_i64(lowering->builder, offset));
+    return build_bitcast(lowering->builder, address,
+                         pointer_type(lowering->context, element_type(lowering->context, element)));
+}
+
+Value *allocate_lasting(Lowering *lowering, const Type *element, int64_t count)
+{
+    int64_t begin = lowering->scratch_bytes;
+    lowering->scratch_bytes += round_up(count * dtype_bytes(element->dtype), LINE_BYTES);
+    LIST_PUSH(lowering->context, &lowering->regions, (Region){begin, lowering->scratch_bytes, INT32_MAX});
+    return scratch_at(lowering, begin, element);
+}
 
 /* Takes the first gap that is large enough, so that the working set stays small. */
 Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, int last_use)
@@ -22,10 +35,7 @@ Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, 
         lowering->regions.items[i] = lowering->regions.items[i - 1];
     lowering->regions.items[place] = (Region){begin, begin + bytes, MAX(last_use, lowering->position)};
     lowering->scratch_bytes = MAX(lowering->scratch_bytes, begin + bytes);
-
-    Value *address = build_offset(lowering->builder, lowering->scratch, build_i64(lowering->builder, begin));
-    return build_bitcast(lowering->builder, address,
-                         pointer_type(lowering->context, element_type(lowering->context, element)));
+    return scratch_at(lowering, begin, element);
 }
 
 View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use)
@@ -37,6 +47,19 @@ View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use
         count *= i == axis ? 1 : type->shape[i];
     }
     view->base = allocate_scratch(lowering, type, count, last_use);
+    return view;
+}
+
+View *allocate_panels(Lowering *lowering, const Type *type, int axis, int width, int last_use)
+{
+    View *view = allocate_view(lowering, type, axis, last_use);
+    int inner = axis == type->rank - 1 ? axis - 1 : axis + 1;
+    if (width < type->shape[axis]) {
+        view->panel_axis = axis;
+        view->panel_width = width;
+        view->panel_stride = (int64_t)type->shape[inner] * width;
+        view->strides[inner] = width;
+    }
     return view;
 }
 
@@ -54,7 +77,7 @@ Value *view_address(Lowering *lowering, const View *view, const Type *type, cons
     Value *address = view->base;
     for (int axis = 0; axis < type->rank; axis++) {
         Value *index = run->index[axis];
-        if (axis == type->rank - 1 && view->panel_width > 0 && view->panel_width < type->shape[axis]) {
+        if (view->panel_width > 0 && axis == view->panel_axis) {
             Value *panel = build_with_integer(builder, OP_SHR, index, log2_of((uint64_t)view->panel_width));
             address = build_offset(builder, address,
                                    build_with_integer(builder, OP_MUL, panel, view->panel_stride));

@@ -14,11 +14,9 @@
     X(FIRST_LANE,   "first_lane",   1, TRAIT_PURE,   NULL, NULL) \
     /* (pointer): starts to fetch a line, wherever it is; into the second-level cache for CACHE_GLOBAL. */ \
     X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \
-    /* (a, b, c): adds to each lane of c the products of what a's and b's 32 bits hold there: two bf16 for f32, \
-     * or four bytes, unsigned in a and signed in b, for i32. */ \
-    X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL) \
-    /* The i64 that tells this launch from others. */ \
-    X(LAUNCH_SERIAL, "launch_serial", 0, TRAIT_PURE, NULL, NULL)
+    /* (a, b, c): adds to each lane of c the two products of the pairs in a's and b's 32 bits there: of bf16 \
+     * for f32, with subnormals taken as zero, or of i16 for i32. */ \
+    X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL)
 /* clang-format on */
 
 #endif
