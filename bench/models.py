@@ -62,13 +62,13 @@ def measure(name: str, device: str, layers: int) -> dict[str, float]:
         (results["output"] * weights).sum().backward()
 
     def outcome() -> list[torch.Tensor]:
-        gradients = [each.grad.flatten() for each in model.parameters() if each.grad is not None]
-        return [results["output"].detach(), torch.cat(gradients)]
+        return [results["output"].detach(), torch.cat([each.grad.flatten() for each in used])]
 
     def spent_in(*phases: str) -> float:
         return sum(sum(compilation_time_metrics.get(phase, ())) for phase in phases)
 
     step(model)
+    used = [each for each in model.parameters() if each.grad is not None]
     expected = outcome()
     cold = wall_seconds(lambda: step(compiled), device)
     wrong_by = max(map(error, outcome(), expected))

@@ -75,18 +75,31 @@ static Value *access_anywhere(const Access *access)
     return NULL;
 }
 
-static Value *access_if_adjacent(const Access *access, Value *first, Value *is_adjacent)
+/* Every lane reads one address, which the first lane is known to read. */
+static Value *load_shared_element(const Access *access, Value *first)
 {
+    Lowering *lowering = access->scope->lowering;
+    Value *element = build_load(lowering->builder, first, NULL, NULL, access->op->attributes.memory);
+    return build_select(lowering->builder, access->mask, as_vector(lowering, element), access->values);
+}
+
+typedef Value *SimpleAccess(const Access *access, Value *first);
+
+/* The simple way where the condition holds, and lane by lane elsewhere. */
+static Value *access_simply_if(const Access *access, SimpleAccess *simply, Value *first, Value *condition)
+{
+    if (is_constant(condition, 1))
+        return simply(access, first);
     Builder *builder = access->scope->lowering->builder;
     int count = access->op->result_count;
-    Block *adjacent = build_block(builder, BLOCK_BRANCH);
-    Value *loaded = access_adjacent(access, first);
+    Block *simple = build_block(builder, BLOCK_BRANCH);
+    Value *loaded = simply(access, first);
     build_yield(builder, count, &loaded);
     Block *scattered = build_block(builder, BLOCK_ONCE); /* rarely run, so nothing is hoisted out of it */
     loaded = access_anywhere(access);
     loaded = count > 0 ? as_vector(access->scope->lowering, loaded) : NULL;
     build_yield(builder, count, &loaded);
-    Op *branch = build_if(builder, is_adjacent, adjacent, scattered);
+    Op *branch = build_if(builder, condition, simple, scattered);
     return count > 0 ? branch->results[0] : NULL;
 }
 
@@ -119,10 +132,17 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
         return access_adjacent(&access, first);
     }
     Line line = trace_line(&scope->tracer, op->operands[0], run);
-    if (line.first == NULL || !is_constant(line.step, 1))
+    if (line.first != NULL && is_constant(line.step, 1))
+        return access_simply_if(&access, access_adjacent, line.first, line.holds);
+    if (line.first == NULL || !is_constant(line.step, 0) || is_constant(line.holds, 1) ||
+        op->opcode != OP_LOAD)
         return access_anywhere(&access);
-    return is_constant(line.holds, 1) ? access_adjacent(&access, line.first)
-                                      : access_if_adjacent(&access, line.first, line.holds);
+
+    /* As with `x + i // n`: the run reads one element, except where the quotient steps. */
+    Run start = first_of_run(run);
+    Value *is_read = elements_at(scope, op->operands[1], &start);
+    return access_simply_if(&access, load_shared_element, line.first,
+                            build_binary(builder, OP_AND, line.holds, is_read));
 }
 
 void store_elements(Scope *scope, const Op *store, const Run *run, bool streams)
@@ -187,6 +207,10 @@ static Value *compute_elements(Scope *scope, const Value *tile, const Run *run)
     Lowering *lowering = scope->lowering;
     const View *view = view_in_scope(scope, tile);
     const Op *op = tile->op;
+    if (is_constant_run(lowering->facts, tile, run)) {
+        Run first = first_of_run(run);
+        return elements_at(scope, tile, &first);
+    }
     if (view != NULL)
         return read_view(scope, view, tile->type, run);
     switch (op->opcode) {

@@ -75,6 +75,7 @@ typedef enum Level {
 typedef struct KernelOptions {
     int warp_count, stage_count, cluster_size;
     int max_registers;     /* 0 for no limit */
+    int grid_limit;        /* no extent of the grid is larger; 0 if that is unknown */
     bool may_reorder_sums; /* across a loop's iterations, in a fixed order */
 } KernelOptions;
 

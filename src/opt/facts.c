@@ -399,7 +399,8 @@ static void derive_result(FactTable *table, const Value *value, Facts *facts)
             facts->range = (Range){integer, integer};
     } else if (op->opcode == OP_PROGRAM_ID || op->opcode == OP_PROGRAM_COUNT) {
         int is_count = op->opcode == OP_PROGRAM_COUNT;
-        facts->range = (Range){is_count, INT32_MAX - 1 + is_count};
+        int limit = table->function->options.grid_limit;
+        facts->range = (Range){is_count, (limit > 0 ? limit : INT32_MAX) - 1 + is_count};
     } else if (op->opcode == OP_ARANGE) {
         facts->range = (Range){0, type->shape[0] - 1};
         facts->axes[0] = (AxisFacts){type->shape[0], type->shape[0], 1, MAX_DIVISIBILITY};

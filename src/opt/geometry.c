@@ -64,6 +64,21 @@ Run run_in_operand(Builder *builder, const Op *op, const Run *run)
     return moved;
 }
 
+Run first_of_run(const Run *run)
+{
+    Run first = *run;
+    first.axis = NO_AXIS;
+    first.length = 1;
+    first.is_aligned = false;
+    return first;
+}
+
+bool is_constant_run(FactTable *facts, const Value *tile, const Run *run)
+{
+    return run->axis != NO_AXIS && run->is_aligned &&
+           facts_of(facts, tile)->axes[run->axis].constancy >= run->length;
+}
+
 void **run_slot(Context *context, Map *map, const Value *tile, const Run *run, bool ignores_start)
 {
     struct {
@@ -150,11 +165,9 @@ static Line convert_line(Tracer *tracer, const Value *tile, const Run *run, Line
                   widens ? holds_exactly(tracer, tile, run, line) : line.holds};
 }
 
-/* A quotient is flat, and a remainder keeps the line, for as long as the run stays within one period. */
-static Line trace_period(Tracer *tracer, const Op *op, const Run *run, Line dividend, Line divisor)
+static Value *stays_in_period(Tracer *tracer, const Op *op, const Run *run, Line dividend, Line divisor)
 {
     Builder *builder = tracer->builder;
-    Value *first = build_binary(builder, op->opcode, dividend.first, divisor.first);
     Value *last = last_of(builder, dividend, run->length);
     Value *holds = both(builder, holds_exactly(tracer, op->operands[0], run, dividend), divisor.holds);
     Opcode period = op->opcode == OP_REM ? OP_DIV : op->opcode;
@@ -165,9 +178,20 @@ static Line trace_period(Tracer *tracer, const Op *op, const Run *run, Line divi
                                build_binary(builder, period, last, operand));
     if (op->opcode == OP_REM)
         same = both(builder, same, build_with_integer(builder, OP_NE, operand, 0));
-    holds = both(builder, holds, same);
-    return op->opcode == OP_REM || op->opcode == OP_AND ? (Line){first, dividend.step, holds}
-                                                        : flat_line(builder, first, holds);
+    return both(builder, holds, same);
+}
+
+/* A quotient is flat, and a remainder keeps the line, for as long as the run stays within one period. */
+static Line trace_period(Tracer *tracer, const Op *op, const Run *run, Line dividend, Line divisor)
+{
+    Builder *builder = tracer->builder;
+    Value *first = build_binary(builder, op->opcode, dividend.first, divisor.first);
+    bool keeps_line = op->opcode == OP_REM || op->opcode == OP_AND;
+    AxisFacts known = facts_of(tracer->facts, op->results[0])->axes[run->axis];
+    Value *holds = both(builder, dividend.holds, divisor.holds);
+    if (!run->is_aligned || (keeps_line ? known.contiguity : known.constancy) < run->length)
+        holds = stays_in_period(tracer, op, run, dividend, divisor);
+    return keeps_line ? (Line){first, dividend.step, holds} : flat_line(builder, first, holds);
 }
 
 /* Whether a line of this step could stay within one period of the op's constant, if it has one. */
@@ -269,8 +293,10 @@ static Line find_line(Tracer *tracer, const Value *tile, const Run *run)
     const Op *op = tile->op;
     if (run->axis == NO_AXIS)
         return flat_line(builder, tracer->element(tracer->state, tile, run), build_bool(builder, true));
-    if (op == NULL || tracer->is_opaque(tracer->state, tile) || op->opcode == OP_LOAD)
-        return (Line){0};
+    if (op == NULL || tracer->is_opaque(tracer->state, tile) || op->opcode == OP_LOAD) {
+        Run first = first_of_run(run);
+        return is_constant_run(tracer->facts, tile, run) ? trace_line(tracer, tile, &first) : (Line){0};
+    }
     if (op->opcode == OP_ARANGE)
         return (Line){build_cast(builder, run->index[0], DTYPE_I32), build_i32(builder, 1),
                       build_bool(builder, true)};

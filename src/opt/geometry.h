@@ -53,6 +53,11 @@ bool follows_runs(const Op *op);
 
 Run run_in_operand(Builder *builder, const Op *op, const Run *run);
 
+Run first_of_run(const Run *run);
+
+/* Whether the facts show that the run's elements are all the same. */
+bool is_constant_run(FactTable *facts, const Value *tile, const Run *run);
+
 /* Where the result's axis lies in the operand of such an op; NO_AXIS if the operand does not change along it.
  */
 int axis_in_operand(const Op *op, int axis);

@@ -24,6 +24,10 @@ enum {
 #define KEY_ATTEMPT ((uint64_t)1 << 32)
 #define KEY_NO_GUARD (8 * KEY_ATTEMPT)
 
+/* No extent of the grid passes SMALL_GRID_LIMIT, so a CPU's code knows that `pid * BLOCK` does not wrap. */
+#define KEY_SMALL_GRID (16 * KEY_ATTEMPT)
+enum { SMALL_GRID_LIMIT = (1 << 18) - 1 };
+
 /* The items of a descriptor. */
 enum {
     DESCRIPTOR_BASE,

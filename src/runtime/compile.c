@@ -71,6 +71,8 @@ static void start(Context *context, void *argument)
                                           .max_registers = call->max_registers};
     source->options.may_reorder_sums =
         (call->switches & TILEC_REORDER_SUMS) && !setting_is_on("TILEC_KEEP_SUM_ORDER");
+    if ((binding->words[KEY_SWITCHES] & KEY_SMALL_GRID) && !target_is_gpu(&compilation->target))
+        source->options.grid_limit = SMALL_GRID_LIMIT;
 }
 
 static void run_step(Compilation *compilation, void (*step)(Context *, void *))

@@ -36,6 +36,8 @@ tilec_status prepare_launch(Binding *binding, CudaScope *scope, tilec_report **r
             return status;
         binding->device.index = (int16_t)scope->device;
         binding->cuda_context = scope->context;
+    } else if ((binding->grid[0] | binding->grid[1] | binding->grid[2]) <= SMALL_GRID_LIMIT) {
+        binding->words[KEY_SWITCHES] |= KEY_SMALL_GRID;
     }
     binding_seal(binding, scope->identity);
     return TILEC_OK;

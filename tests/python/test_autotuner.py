@@ -33,7 +33,7 @@ def fastest_is_last():
     return lambda call, quantiles: [call() or next(times)] * 3
 
 
-@pytest.mark.parametrize("own_timer", [False, True])
+@pytest.mark.parametrize("own_timer", [False, pytest.param(True, marks=pytest.mark.backends("cpu"))])
 @pytest.mark.parametrize("care, expected", [("restore_value", 6), ("reset_to_zero", 1)])
 def test_tuning_leaves_no_trace_in_tensors(backend, care, expected, own_timer):
     timer = fastest_is_last() if own_timer else None

@@ -41,8 +41,11 @@ def test_pytorch_learns_exactly_what_is_written(device):
     tensor = torch.zeros(4, device=device)
     for count, expected in [(tensor, ["out", "count"]), (None, ["out"])]:
         arguments = {"x": tensor, "unused": tensor, "n": 4, "out": tensor, "count": count, "BLOCK": 4}
-        accesses = triton_kernel_wrap.identify_accessed_tensors(scale_and_count, arguments, {})
-        assert [dependency.name for dependency in accesses.read_writes.writes] == expected
+        if identify := getattr(triton_kernel_wrap, "identify_accessed_tensors", None):
+            written = [each.name for each in identify(scale_and_count, arguments, {}).read_writes.writes]
+        else:  # PyTorch 2.11
+            written = triton_kernel_wrap.identify_mutated_tensors(scale_and_count, arguments, {})
+        assert written == expected
 
 
 def test_own_kernel_among_generated_ones(device, inductor):
