@@ -294,6 +294,7 @@ static Value *compute_wider(Selector *selector, Opcode opcode, const Type *type,
     Builder *builder = builder_of(selector);
     DType narrow = operands[0]->type->dtype;
     DType wide = dtype_is_float(narrow) ? DTYPE_F32 : integer_dtype(32, dtype_is_signed(narrow));
+    wide = opcode == OP_FMA ? DTYPE_F64 : wide;
     bool counts_bits = opcode == OP_LEADING_ZEROS || opcode == OP_COUNT_ONES;
     bool compares = opcode == OP_EQ || opcode == OP_NE || opcode == OP_LT || opcode == OP_LE;
     Value *widened[3] = {0};
@@ -325,6 +326,14 @@ Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, i
     if (opcode == OP_OFFSET)
         return build_offset(builder, operands[0],
                             dtype_bits(dtype) < 32 ? convert(selector, operands[1], DTYPE_I32) : operands[1]);
+    if (is_float8(dtype) &&
+        (opcode == OP_NEG || opcode == OP_ABS)) { /* a cast would make an infinity finite */
+        Value *bits = bits_of(selector, operands[0], false);
+        return build_bitcast(builder,
+                             opcode == OP_NEG ? build_with_integer(builder, OP_XOR, bits, 0x80)
+                                              : build_with_integer(builder, OP_AND, bits, 0x7F),
+                             type);
+    }
     if (!is_native(selector, opcode, dtype))
         return compute_wider(selector, opcode, type, count, operands);
     if (opcode == OP_SCALE)
