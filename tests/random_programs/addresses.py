@@ -29,8 +29,8 @@ class Region:
 
 
 class Addresses(Writer):
-    def __init__(self, seed):
-        super().__init__(seed)
+    def __init__(self, seed, theme):
+        super().__init__(seed, theme)
         self.regions, self.inputs = [], []
 
     # ---- Indices ----
@@ -39,12 +39,12 @@ class Addresses(Writer):
         """A scalar that a tile might start at."""
         sources = [self.program_id(axis) for axis in range(len(self.grid))] + 3 * self.counters()
         x = self.pick(sources)
-        if self.chance(0.15):
+        if self.chance(0.05) or self.oddly(0.1):
             divisor = self.between(2, 3)
             x = derived(f"({x} {self.pick(['//', '%'])} {self.number(divisor)})", x, 0, x.high)
-        if self.chance(0.1):
+        if self.oddly(0.1):
             x = cast(self.load("int32", (), is_tame=True), "int32")
-        factor = self.pick([extent] * 6 + [1, 3, extent // 2, extent + 1, -extent, 16])
+        factor = self.pick([1, 3, extent // 2, extent + 1, -extent, 16]) if self.oddly(0.5) else extent
         return scaled(x, factor, f"({factor})" if self.chance(0.7) else self.number(factor))
 
     def literal_for(self, x, value):
@@ -58,7 +58,7 @@ class Addresses(Writer):
         value = self.pick(
             [self.between(low, high), self.between((low + high) // 2, high), high + 1, high, low]
         )
-        value = value // 16 * 16 if self.chance(0.25) and high > 16 else value
+        value = value // 16 * 16 if not self.oddly(0.5) and self.chance(0.7) and high > 16 else value
         least, greatest = whole_range(x.dtype)
         return max(least, min(value, greatest, 2**31 - 1))
 
@@ -142,19 +142,24 @@ class Addresses(Writer):
             for x in self.visible()
             if x.shape == (extent,) and x.dtype in ("int32", "int64") and x.size < most
         ]
-        if known and self.chance(0.3):
+        if known and self.oddly(0.3):
             return self.pick(known)
-        start = self.pick([0] * 9 + [self.between(1, 20)])
+        start = self.between(1, 20) if self.oddly(0.1) else 0
         x = expression(f"tl.arange({start}, {start + extent})", "int32", (extent,), start, start + extent - 1)
-        if self.chance(0.06):
+        if self.oddly(0.06):
             x = self.load(self.pick(["int32", "int64"]), (extent,), is_tame=True)
         elif self.chance(0.05) and start == 0:
             text = f"tl.max_contiguous(tl.multiple_of({self.program_id(0)} * {extent} + {x}, {extent}), {extent})"
             x = derived(text, x, 0, self.grid[0] * extent - 1)
         elif self.chance(0.65):
             x = added(self.uniform_index(extent), x, x.shape)
-        for _ in range(self.weighted({0: 10, 1: 5, 2: 2, 3: 1})):
+        while self.oddly(0.45):
             x = self.distort(x)
+        if self.oddly(0.08) and x.low >= 0 and x.high > 0:
+            limit = max(self.within(x), 1)
+            x = derived(f"({x} % {self.literal_for(x, limit)})", x, 0, limit - 1)
+        if self.chance(0.05):
+            x = cast(x, "int64")
         if x.size > most:
             x = derived(f"({x} % {self.literal_for(x, most)})", x, 0 if x.low >= 0 else -most, most)
         return self.variable(x)
@@ -168,22 +173,24 @@ class Addresses(Writer):
             step = f"{self.pick(self.counters())} * {max(x.shape, default=1) // self.pick([1, 1, 4])}"
             return self.pick([f"({x} < {n} - {step})", f"({x} + {step} < {n})"])
         forms = {f"{x} < {n}": 12, f"{n} > {x}": 1, f"{x} <= {n}": 1, f"{x} >= {n}": 2, f"{x} > {n}": 1}
+        if not self.oddly(1):
+            return f"({x} < {n})"
         return "(" + self.weighted(forms | {f"{x} != {n}": 0.5, f"{x} == {n}": 0.5, f"{x} >= 0": 2}) + ")"
 
     def mask(self, indices, shape, needed=()):
         """Text, or None. `indices` broadcast to the shape; the `needed` conditions are among its factors."""
         factors = [self.bound(x) for x in indices if self.chance(0.3 if needed else 0.6)]
-        if len(indices) > 1 and self.chance(0.1):
+        if len(indices) > 1 and self.oddly(0.1):
             factors.append(
                 f"({cast(indices[0], 'int32')} {self.pick(['<', '>=', '=='])} {cast(indices[1], 'int32')})"
             )
-        if self.chance(0.08):
+        if self.oddly(0.08):
             factors.append(self.bound(self.uniform_index(1)))
-        if self.chance(0.08):
+        if self.oddly(0.08):
             factors.append(self.value("int1", shape).text)
-        if len(factors) > 1 and self.chance(0.1):
+        if len(factors) > 1 and self.oddly(0.1):
             factors[:2] = [f"({factors[0]} {self.pick('|^')} {factors[1]})"]
-        if factors and self.chance(0.05):
+        if factors and self.oddly(0.05):
             factors[0] = f"(~{factors[0]})"
         return " & ".join(self.shuffled([*needed, *factors])) or None
 
@@ -194,9 +201,9 @@ class Addresses(Writer):
             terms = [*terms[:-2], added(terms[-2], terms[-1], shape)]
         text = f"{tensor}"
         for term in terms:
-            if term.low >= 0 and self.chance(0.04):
+            if term.low >= 0 and self.oddly(0.04):
                 term = cast(term, self.pick(["uint32", "uint64"] + ["int16", "uint16"] * (term.high < 2**15)))
-            text += f" - (-{term})" if term.dtype == "int32" and self.chance(0.03) else f" + {term}"
+            text += f" - (-{term})" if term.dtype == "int32" and self.oddly(0.03) else f" + {term}"
         return f"({text})"
 
     def constant_term(self, value):
@@ -212,30 +219,34 @@ class Addresses(Writer):
         return self.inputs[-1]
 
     def free_terms(self, shape):
-        """The indices along each axis, and terms of an address, which may repeat or be negative."""
-        indices, terms, stride = [None] * len(shape), [], self.pick([1] * 9 + [2, 3, -1])
-        axes = self.shuffled(range(len(shape))) if self.chance(0.3) else reversed(range(len(shape)))
-        for axis in axes:
-            most = max(CAPACITY // 16 // max(abs(stride), 1), 2)
-            x = indices[axis] = along(self.index(shape[axis], most), axis, len(shape))
+        """The indices along each axis, terms of an address, which may repeat or be negative, and the strides."""
+        indices, strides, terms = [None] * len(shape), [None] * len(shape), []
+        stride = self.pick([2, 3, -1]) if self.oddly(0.25) else 1
+        for axis in self.shuffled(range(len(shape))) if self.chance(0.3) else reversed(range(len(shape))):
+            x = along(self.index(shape[axis], max(CAPACITY // 4 // max(abs(stride), 1), 2)), axis, len(shape))
+            indices[axis], strides[axis] = x, stride
             terms.insert(
                 0, x if stride == 1 and self.chance(0.7) else scaled(x, stride, self.literal_for(x, stride))
             )
-            stride = min(abs(stride) * self.pick([shape[axis], x.size + 1, 2 * shape[axis]]), 512)
-            stride = self.pick(
-                [stride] * 3 + [stride + 1, -(-stride // 16) * 16, -(-stride // 16) * 16, -stride, 0]
+            stride = min(abs(stride) * self.pick([shape[axis], x.size + 1, 4 * shape[axis]]), 256)
+            stride = (
+                self.pick([stride, stride + 1, -stride, 0])
+                if self.oddly(0.6) or self.chance(0.1)
+                else -(-stride // 16) * 16
             )
-        if not shape or self.chance(0.3):
-            terms.insert(0, self.uniform_index(self.pick([1, 16, 64])))
-        return indices, terms
+        if not shape or self.chance(0.9 if self.theme == "rows" else 0.3):
+            terms.insert(
+                0, self.uniform_index(self.pick([1, 16, 64, self.between(1, 1000)]) if self.oddness else 64)
+            )
+        return indices, terms, strides
 
-    def free_address(self, tensor, shape, travel=0):
+    def free_address(self, tensor, shape, indices_and_terms=None, travel=0):
         """Pointers that stay in the tensor when moved by up to `travel`, with their indices."""
-        indices, terms = self.free_terms(shape)
+        indices, terms = indices_and_terms or self.free_terms(shape)[:2]
         low = sum(term.low for term in terms) + min(travel, 0)
         if low < 0:
             terms.insert(0, self.constant_term(-(low // 16 * 16) if self.chance(0.5) else -low))
-        if len(terms) > 1 and self.chance(0.1):
+        if len(terms) > 1 and self.oddly(0.1):
             total = terms[0]
             for term in terms[1:]:
                 total = added(total, term, shape)
@@ -244,10 +255,15 @@ class Addresses(Writer):
 
     def carried_address(self, tensor, shape):
         """Pointers, or their offsets, that the innermost loop advances."""
-        step = self.pick([max(shape, default=1), *shape, 1, 16, 64, 256, -16, -3])
         name = self.name("p")
         with self.before_loop() as loop:
-            pointers, indices = self.free_address(tensor, shape, 2 * step * (loop.counter.high + 1))
+            indices, terms, strides = self.free_terms(shape)
+            trips = loop.counter.high + 1
+            steps = [
+                e * stride for e, stride in zip(shape, strides) if abs(e * stride) * trips < CAPACITY // 3
+            ]
+            step = self.pick(steps) if steps and not self.oddly(0.5) else self.pick([1, 16, 64, 256, -16, -3])
+            pointers, indices = self.free_address(tensor, shape, (indices, terms), 2 * step * trips)
             by_offset = self.chance(0.25)
             self.line(
                 f"{name} = tl.full({shape if self.chance(0.5) else ()}, 0, tl.int32)"
@@ -255,14 +271,16 @@ class Addresses(Writer):
                 else f"{name} = {pointers}"
             )
             advance = f"{name} += {self.number(step)}"
-        if self.chance(0.1):
-            advance += f" * ({loop.counter} % 3)"
-        loop.tail.append(advance)
+        loop.tail.append(advance + f" * ({loop.counter} % 3)" * self.oddly(0.1))
         return f"({pointers} + {name})" if by_offset else name, indices
 
-    def load_from(self, tensor, shape, pointers, mask):
+    def chosen_address(self, tensor, shape):
+        (first, indices), (second, _) = (self.free_address(tensor, shape) for _ in range(2))
+        return f"tl.where({self.value('int1', self.pick([(), shape]))}, {first}, {second})", indices
+
+    def load_from(self, tensor, shape, pointers, mask, pads_with_zero=False):
         keywords, bounds = f", mask={mask}" if mask else "", [tensor.low, tensor.high, 0]
-        if mask and self.chance(0.6):
+        if mask and self.chance(0.6) and not pads_with_zero:
             is_tame = tensor.size < 100
             other = (
                 self.value(tensor.dtype, shape, is_tame)
@@ -288,17 +306,17 @@ class Addresses(Writer):
         value = self.pick([least, greatest, 7, 8, 16, 31, 64, 100, greatest // 2 + 1])
         return expression(f"({value})", dtype, (), value)
 
-    def load(self, dtype, shape, is_tame):
+    def load(self, dtype, shape, is_tame, pads_with_zero=False):
         regions = [r for r in self.regions if r.shape == shape and r.tensors[0].dtype == dtype]
         if regions and not is_tame and self.chance(0.6):
             region = self.pick(regions)
             return self.load_from(region.tensors[0], shape, *self.own_address(region))
-        if 1 <= len(shape) <= 3 and dtype != "int1" and self.chance(0.15):
+        if 1 <= len(shape) <= 3 and dtype != "int1" and self.chance(0.25 if pads_with_zero else 0.12):
             return self.load_block(dtype, shape, is_tame)
         tensor = self.input(dtype, is_tame)
         address = self.carried_address if self.counters() and self.chance(0.5) else self.free_address
-        pointers, indices = address(tensor, shape)
-        return self.load_from(tensor, shape, pointers, self.mask(indices, shape))
+        pointers, indices = (self.chosen_address if self.oddly(0.03) else address)(tensor, shape)
+        return self.load_from(tensor, shape, pointers, self.mask(indices, shape), pads_with_zero)
 
     # ---- Block pointers and descriptors ----
 
@@ -382,7 +400,7 @@ class Addresses(Writer):
         text, c = f"tl.arange(0, {extent})", self.between(0, extent - 1)
         turn = self.pick([*(counter.text for counter in self.counters()), self.number(c)])
         orders = [f"({extent - 1} - {text})", f"({text} ^ {c})", f"(({text} + {turn}) % {extent})"]
-        x = expression(self.pick(orders) if self.chance(0.2) else text, "int32", (extent,), 0, extent - 1)
+        x = expression(self.pick(orders) if self.oddly(0.25) else text, "int32", (extent,), 0, extent - 1)
         if grid_axis is not None:
             start = cast(self.program_id(grid_axis), "int64" if self.chance(0.2) else "int32")
             x = added(scaled(start, extent, extent), x, x.shape)

@@ -24,11 +24,12 @@ from model import run_model
 from program import Program
 from shrink import shrink
 from tiles import Undefined
+from writer import THEMES
 
 
-def defined_program(seed):
+def defined_program(seed, theme=None):
     """The seed's program and its result, or None. It allows fused multiply-adds wherever they change nothing."""
-    program = generate(seed)
+    program = generate(seed, theme)
     for candidate in (program, replace(program, options=program.options | {"enable_fp_fusion": False})):
         try:
             return candidate, run_model(candidate)
@@ -54,11 +55,11 @@ def investigate(launcher, program, target, failure, seconds):
 
 def search(options, job):
     tally, deadline = Counter(), time.monotonic() + options.seconds
-    with Launcher() as launcher:
+    with Launcher(patience=options.patience) as launcher:
         for seed in range(options.seed + job, options.seed + options.count, options.jobs):
             if time.monotonic() > deadline:
                 break
-            if not (defined := defined_program(seed)):
+            if not (defined := defined_program(seed, options.theme)):
                 tally["undefined"] += 1
                 continue
             tally["programs"] += 1
@@ -80,7 +81,7 @@ def search(options, job):
 
 def replay(options):
     program = Program.parse(options.replay.read_text())
-    with Launcher() as launcher:
+    with Launcher(patience=options.patience) as launcher:
         for target in "/".join(options.targets).split("/"):
             if failure := launcher.run(program, target, run_model(program)):
                 print(investigate(launcher, program, target, failure, options.shrink_seconds))
@@ -103,6 +104,8 @@ def main():
     add("--failures", type=Path, default=Path("failures"), help="the folder for shrunk programs")
     add("--keep", type=int, default=3, help="how many wrong results to shrink for each target and job")
     add("--shrink-seconds", type=float, default=60)
+    add("--patience", type=float, default=100, help="seconds after which a launch counts as hung")
+    add("--theme", choices=THEMES, help="only programs of this kind")
     add("--replay", type=Path, help="run, and shrink further, a program that was kept")
     options = parser.parse_args()
 

@@ -10,7 +10,7 @@ from program import DTYPES, Program
 from writer import FLOAT8S, FLOATS, INTEGERS, along, cast, derived, expression, floats, moved, whole_range
 
 TAME = 16  # the size of the largest tame value
-MAX_ELEMENTS = 8192
+MAX_ELEMENTS = 1 << 14
 
 HELPERS = dict(
     canonical="def canonical(x):\n    return tl.where(x != x, 1, x + 0)",
@@ -20,8 +20,8 @@ HELPERS = dict(
 
 
 class Generator(Addresses):
-    def __init__(self, seed):
-        super().__init__(seed)
+    def __init__(self, seed, theme):
+        super().__init__(seed, theme)
         self.fuel = self.pick([3, 6, 10, 16, 24])
 
     def value(self, dtype, shape, is_tame=False):
@@ -48,9 +48,17 @@ class Generator(Addresses):
                 self.scanned: 1.5 * (is_number and rank > 0),
                 self.product: 6 * (is_number and rank in (2, 3) and min(shape[-2:]) >= 8),
                 self.looped: 2.5 * (len(self.blocks) < 3),
+                self.accumulated: 1 * (len(self.blocks) < 2 and is_number),
                 self.branched: 1 * (len(self.blocks) < 4),
                 self.fetched: 0.4 * (dtype in ("int32", "int64", "uint32", "float32")),
             }
+            favourites = dict(
+                products=[self.product],
+                long_loops=[self.accumulated],
+                rows=[self.reduced, self.stretched, self.scanned],
+            )
+            for producer in favourites.get(self.theme, []):
+                producers[producer] *= 30 if producer == self.accumulated else 5
         x = cast(self.weighted(producers)(dtype, shape, is_tame), dtype)
         if is_tame and x.size > TAME:
             x = self.tamed(x)
@@ -95,6 +103,10 @@ class Generator(Addresses):
 
     def uniform(self, dtype, shape, is_tame):
         x = self.literal(dtype, is_tame)
+        if dtype == "int64" and self.chance(0.3):
+            return self.filled(
+                expression(self.argument("w", self.pick([1 << 32, -(1 << 40) - 3])), dtype, ()), shape
+            )
         if self.chance(0.3):
             value = self.pick([2.0, -3.0] if is_tame else [0.1, -1.5, 1e20])
             return self.filled(
@@ -136,7 +148,7 @@ class Generator(Addresses):
             else [f"(-{x})", f"tl.abs({x})"] + [f"(~{x})"] * (dtype in INTEGERS)
         )
         if dtype == "float32":
-            forms += [f"tl.floor({x})", f"tl.ceil({x})", f"tl.sqrt_rn({x})"]
+            forms += [f"tl.clamp({x}, -2.0, 3.0)", f"tl.floor({x})", f"tl.ceil({x})", f"tl.sqrt_rn({x})"]
         return derived(self.pick(forms), x)
 
     def comparison(self, dtype, shape, is_tame):
@@ -254,14 +266,25 @@ class Generator(Addresses):
         size = x.size * shape[axis]
         return derived(f"tl.cumsum({x}, {axis}, reverse={reverse}).to(tl.{x.dtype})", x, -size, size)
 
+    def factor(self, dtype, shape):
+        if self.fuel > 0 or self.oddly(0.5):
+            return self.value(dtype, shape, dtype != "int8")
+        if len(shape) == 2 and self.chance(0.2):
+            x = self.load(dtype, shape[::-1], dtype != "int8", pads_with_zero=True)
+            return moved(f"tl.permute({x}, (1, 0))", x, shape)
+        return self.load(dtype, shape, dtype != "int8", pads_with_zero=True)
+
     def factors(self, shape, result):
         """The text of two factors, and a bound on their product."""
         kinds = dict(int32=["int8"], float16=["float16"], float64=["float64"])
         dtype = self.pick(kinds.get(result, ["float16"] * 4 + ["bfloat16"] * 2 + ["float32"] * 3 + FLOAT8S))
-        depth = max(self.pick([16, 16, 32, 32, 64]), 32 * (DTYPES[dtype].itemsize == 1))
+        depth = max(
+            self.pick([16, 32, 32, 64, 64, 128 if self.theme == "products" else 16]),
+            32 * (DTYPES[dtype].itemsize == 1),
+        )
         fuel, self.fuel = self.fuel, self.fuel if self.chance(0.4) else 0
-        a = self.value(dtype, (*shape[:-1], depth), dtype != "int8")
-        b = self.value(dtype, (*shape[:-2], depth, shape[-1]), dtype != "int8")
+        a = self.factor(dtype, (*shape[:-1], depth))
+        b = self.factor(dtype, (*shape[:-2], depth, shape[-1]))
         self.fuel = fuel - 2
         precision = self.pick(["", ", input_precision='ieee'", ", input_precision='tf32x3'"]) * (
             dtype == "float32"
@@ -279,7 +302,7 @@ class Generator(Addresses):
 
     def product(self, dtype, shape, is_tame):
         dtype = self.product_dtype(dtype)
-        if len(self.blocks) < 3 and self.chance(0.5):
+        if len(self.blocks) < 3 and self.chance(0.7 if len(self.blocks) == 1 else 0.2):
             total = self.name("a")
             self.line(f"{total} = tl.full({shape}, 0, tl.{dtype})")
             with self.loop():
@@ -289,7 +312,11 @@ class Generator(Addresses):
                     f"{total} += tl.dot({factors}{keywords})",
                 ]
                 self.line(self.pick(forms))
-                if self.chance(0.2):
+                if self.chance(0.15):
+                    self.line(
+                        f"{total} *= {self.value('int1', shape[:-1])}.to(tl.{dtype})[{':, ' * (len(shape) - 1)}None]"
+                    )
+                if self.oddly(0.3):
                     self.statement()
             return expression(total, dtype, shape)
         factors, keywords, size = self.factors(shape, dtype)
@@ -326,6 +353,24 @@ class Generator(Addresses):
             self.maybe_statements()
         return results[0]
 
+    def accumulated(self, dtype, shape, is_tame):
+        """A loop that only folds values in, which a compiler may split up, or reduce after and not in."""
+        dtype = dtype if DTYPES[dtype].itemsize >= 4 else "float32" if floats(dtype) else "int32"
+        is_long = self.theme == "long_loops"
+        extent, axis = self.any_extent(4096 // math.prod(shape)), self.between(0, len(shape))
+        extent = max(1024 // math.prod(shape), 1) if is_long else extent
+        wide, kind = (*shape[:axis], extent, *shape[axis:]), self.pick(["sum", "sum", "max", "min"])
+        reduces_inside, total = self.chance(0.5), self.name("a")
+        self.line(
+            f"{total} = tl.full({shape if reduces_inside else wide}, {self.literal(dtype, True)}, tl.{dtype})"
+        )
+        with self.loop(self.between(16, 70) if is_long else None):
+            self.fuel = min(self.fuel, 3)
+            x = self.value(dtype, wide, floats(dtype) and kind == "sum")
+            x = f"tl.{kind}({x}, {axis})" if reduces_inside else x
+            self.line(f"{total} += {x}" if kind == "sum" else f"{total} = tl.{kind}imum({total}, {x})")
+        return expression(total if reduces_inside else f"tl.{kind}({total}, {axis})", dtype, shape)
+
     def branched(self, dtype, shape, is_tame):
         x = self.mutable(dtype, shape)
         for header in [f"if {self.condition()}:", "else:"][: self.between(1, 2)]:
@@ -349,13 +394,16 @@ class Generator(Addresses):
     def condition(self):
         return self.bound(self.uniform_index(1)) if self.chance(0.7) else self.value("int1", ()).text
 
-    def loop(self):
-        trips, name = self.pick([0, 1, 2, 2, 3, 3, 4, 5, 7]), self.name("i")
-        if self.chance(0.15):
+    def loop(self, trips=None):
+        trips, name = trips or self.pick([0, 1, 2, 2, 3, 3, 4, 5, 7]), self.name("i")
+        if self.oddly(0.2):
             self.line(f"{name} = tl.full((), 0, tl.int32)")
             header = f"while {name} < {self.number(trips)}:\n    {name} += 1"
             return self.nested(header, expression(f"({name} - 1)", "int32", (), 0, max(trips - 1, 0)))
         start, step = self.pick([0, 0, 0, 5, -7, 2**31 - 600]), self.pick([1, 1, 1, 2, 16, 64, -1, -3])
+        if not self.oddly(1):
+            start, step = 0, self.pick([1, 1, 32])
+        start = min(start, 2**31 - 1 - 64 * (trips + 2))
         stop = self.number(start + trips * step - self.between(0, abs(step) - 1) * (1 if step > 0 else -1))
         if self.chance(0.2):
             stop, trips = f"{stop} + tl.program_id(0) % 2 * {step}", trips + 1
@@ -367,9 +415,9 @@ class Generator(Addresses):
     def store(self):
         if not self.regions or self.chance(0.6):
             shape = self.any_shape()
-            if self.chance(0.12):
+            if self.theme == "anything" and self.chance(0.08):
                 shape = (self.pick([16, 32, 64, 64, 128]), self.pick([16, 32, 64]))
-            while math.prod(shape) * math.prod(self.grid) > 1 << 15:
+            while math.prod(shape) * math.prod(self.grid) > 1 << 16:
                 shape = tuple(max(e // 2, 1) for e in shape)
             self.regions.append(self.region(self.pick([self.any_dtype()] * 20 + FLOAT8S + ["int1"]), shape))
             region = self.regions[-1]
@@ -421,16 +469,17 @@ class Generator(Addresses):
             self.statement()
 
     def program(self):
-        while self.fuel > 4 and self.chance(0.7):
+        while self.fuel > 4 and self.chance(0.7 if self.theme in ("anything", "rows") else 0.2):
             self.statement()
         self.fuel = max(self.fuel, 3)
         self.store()
         functions = [HELPERS[name] for name in sorted(self.helpers)]
         functions.append("\n    ".join([f"def kernel({', '.join(self.arguments)}):", *self.blocks[0].lines]))
         options = dict(num_warps=self.pick([1, 2, 4, 4, 4, 8]), num_stages=self.pick([1, 2, 3, 3]))
+        options |= dict(reorder_sums=True) if self.theme == "long_loops" or self.chance(0.2) else {}
         source = "".join(f"@triton.jit\n{function}\n\n" for function in functions)
         return Program(source, self.grid, self.arguments, self.allocations, options, self.chance(0.15))
 
 
-def generate(seed):
-    return Generator(seed).program()
+def generate(seed, theme=None):
+    return Generator(seed, theme).program()

@@ -15,7 +15,7 @@ from program import is_float
 import tilec
 import tilec.language
 
-PATIENCE = 100  # seconds
+
 LARGE_BYTES = 9 << 20
 MARGIN, FILLER = 64, 0xA5
 
@@ -62,7 +62,7 @@ class Gpu:
     def buffer(self, index):
         if index not in self.buffers:
             self.buffers[index] = ctypes.c_uint64()
-            self.call("cuMemAlloc_v2", ctypes.byref(self.buffers[index]), ctypes.c_size_t(2 << 20))
+            self.call("cuMemAlloc_v2", ctypes.byref(self.buffers[index]), ctypes.c_size_t(4 << 20))
         return self.buffers[index]
 
     def send(self, index, window):
@@ -148,7 +148,8 @@ class Child:
 
 
 class Launcher:
-    def __init__(self, start_method="fork"):
+    def __init__(self, start_method="fork", patience=100):
+        self.patience = patience  # in seconds
         self.context, self.process = multiprocessing.get_context(start_method), None
 
     def __enter__(self):
@@ -169,7 +170,7 @@ class Launcher:
             theirs.close()
         self.pipe.send((program, target, expected))
         try:
-            failure = self.pipe.recv() if self.pipe.poll(PATIENCE) else Failure("hang")
+            failure = self.pipe.recv() if self.pipe.poll(self.patience) else Failure("hang")
         except EOFError:
             self.process.join()
             failure = Failure("crash", f"exit code {self.process.exitcode}")

@@ -162,6 +162,7 @@ LANGUAGE = dict(
     minimum=same_type(lambda left, right: np.fmin(quiet(left), quiet(right))),
     umulhi=same_type(lambda left, right: (left.astype(np.uint64) * right >> np.uint64(32)).astype(np.uint32)),
     abs=lambda x: Tile(abs(x.data)),
+    clamp=lambda x, low, high: Tile(np.fmin(np.fmax(quiet(x.data), low), high)),
     floor=lambda x: Tile(np.floor(x.data)),
     ceil=lambda x: Tile(np.ceil(x.data)),
     sqrt_rn=lambda x: Tile(np.sqrt(x.data)),
@@ -189,7 +190,12 @@ LANGUAGE = dict(
 
 
 def scalar(value):
-    return Tile(np.array(value, np.float32 if isinstance(value, float) else np.int32))
+    return Tile(
+        np.array(
+            value,
+            np.float32 if isinstance(value, float) else np.int32 if -(2**31) <= value < 2**31 else np.int64,
+        )
+    )
 
 
 def run_model(program, **extra_names):

@@ -17,7 +17,7 @@ DTYPES = {
     "float8e5": np.dtype(ml_dtypes.float8_e5m2),
 }
 
-CAPACITY = 1 << 17  # elements in an allocation
+CAPACITY = 1 << 18  # elements in an allocation
 SMALL = 4  # a tame allocation holds whole numbers up to this size, so that their sums are exact
 
 

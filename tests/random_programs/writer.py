@@ -15,6 +15,9 @@ FLOATS = ["float32"] * 5 + ["float16", "float16", "bfloat16", "bfloat16", "float
 FLOAT8S = ["float8e4nv", "float8e5"]  # only loaded, stored, converted and multiplied as matrices
 MAX_SCALAR_ARGUMENTS = 14
 
+# What a program leans towards, and how often. Many rewrites apply only to kernels that look like real ones.
+THEMES = dict(anything=6, products=2.5, long_loops=0.7, rows=1)
+
 
 def floats(dtype):
     return is_float(DTYPES[dtype])
@@ -89,9 +92,11 @@ class Block:
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, theme):
         self.random = random.Random(seed)
         self.pick, self.between = self.random.choice, self.random.randint
+        self.theme = theme or self.weighted(THEMES)
+        self.oddness = self.pick([0, 0.3, 1, 1] if self.theme == "anything" else [0, 0, 0.15, 0.5])
         self.blocks = [Block()]
         self.arguments, self.allocations, self.helpers = {}, [], set()
         self.name_count = 0
@@ -99,10 +104,23 @@ class Writer:
         if len(self.grid) == 1 and self.chance(0.2):
             self.grid = (self.between(5, 19),)
         self.extents = [self.pick([1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128]) for _ in range(3)]
+        if self.theme in ("products", "long_loops"):
+            self.grid = self.pick([(1,), (2,), (3,), (2, 2), (1, 2)])
+        if self.theme == "products":
+            self.extents = [self.pick([16, 32, 64, 64, 64, 128]) for _ in range(3)]
+        if self.theme == "rows":
+            self.grid, self.extents = (
+                (self.between(1, 40),),
+                [self.pick([1, 2, 4, 16]), 1 << self.between(2, 12)],
+            )
         self.dtypes = [self.pick(INTEGERS), self.pick(FLOATS), self.pick(INTEGERS + FLOATS)]
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def oddly(self, probability):
+        """A chance of something that real kernels seldom do. Some programs take none."""
+        return self.chance(probability * self.oddness)
 
     def weighted(self, choices):
         return self.random.choices(list(choices), list(choices.values()))[0]
@@ -118,6 +136,11 @@ class Writer:
         return min(extent, max(most, 1))
 
     def any_shape(self):
+        if self.theme == "products" and self.chance(0.85):
+            return (2,) * self.oddly(0.3) + (self.pick(self.extents), self.pick(self.extents))
+        if self.theme == "rows":
+            rows, columns = self.extents
+            return self.pick([(), (rows,), (columns,), (columns,), (rows, min(columns, 4096 // rows))])
         shape, room = [], self.pick([256, 1024, 1024, 4096])
         for _ in range(self.weighted({0: 1, 1: 6, 2: 9, 3: 2, 4: 0.3})):
             shape.append(self.any_extent(room // math.prod(shape)))
@@ -139,7 +162,7 @@ class Writer:
     def tensor(self, dtype, is_tame, is_aligned=False):
         """A new tensor argument. The expression has its name, and describes its elements."""
         self.allocations.append((dtype, is_tame))
-        offset = 0 if is_aligned or self.chance(0.75) else self.between(1, 8)
+        offset = 0 if is_aligned or not self.oddly(0.3) else self.between(1, 8)
         bounds = [max(-SMALL, whole_range(dtype)[0]), SMALL] if is_tame else []
         return expression(self.argument("x", (len(self.allocations) - 1, offset)), dtype, (), *bounds)
 
