@@ -156,6 +156,9 @@ static Value *narrow_f32(Builder *builder, CpuTarget target, Value *number, DTyp
 {
     if (dtype == DTYPE_F16 && target.vectors != CPU_PORTABLE && rounding == ROUND_NEAREST_EVEN)
         return build_cast(builder, number, dtype);
+    if (dtype == DTYPE_BF16 && target.vectors == CPU_AVX512 && target.has_bf16 && number->type->rank > 0 &&
+        rounding == ROUND_NEAREST_EVEN)
+        return build_cast(builder, number, dtype);
     Value *outward = rounding == ROUND_NEAREST_EVEN ? NULL : rounds_outward(builder, number, rounding);
     Value *bits = dtype == DTYPE_BF16
                       ? drop_bits(builder, reinterpret(builder, number, DTYPE_U32), 16, outward)

@@ -61,6 +61,8 @@ static bool keeps_width(const Op *op)
 #define UNARY(text) "asm(\"" text " %1,%0\":\"=v\"(@r):\"v\"(@0));"
 #define BINARY(text) "asm(\"" text " %2,%1,%0\":\"=v\"(@r):\"v\"(@0),\"v\"(@1));"
 #define COMPARE(text) "asm(\"" text ",%2,%1,%0\":\"=k\"(@r):\"v\"(@0),\"v\"(@1));"
+#define UNLESS_NAN(text) "{mask m;asm(\"vcmpord@s %1,%1,%0\":\"=k\"(m):\"v\"(@1));@r=@0;" \
+    "asm(\"" text " %1,%0,%0%{%2%}\":\"+v\"(@r):\"v\"(@1),\"Yk\"(m));}"
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
@@ -98,11 +100,11 @@ static const Instruction instructions[] = {
     {OP_BITCAST, VECTORS, ANY, "@r=(@T)@0;"},
     {OP_BITCAST, SCALAR, ANY, "@r=((union{@V a;@T b;}){@0}).b;"},
 
-    /* x86's min and max give their second operand if either is NaN; vrange gives the number. */
+    /* x86's min and max give their second operand if either is NaN. */
     {OP_MIN, X86, FLOATS, BINARY("vmin@s"), has_number_on_right},
     {OP_MAX, X86, FLOATS, BINARY("vmax@s"), has_number_on_right},
-    {OP_MIN, AVX512, FLOATS, BINARY("vrange@s $4,")},
-    {OP_MAX, AVX512, FLOATS, BINARY("vrange@s $5,")},
+    {OP_MIN, AVX512, FLOATS, UNLESS_NAN("vmin@s")},
+    {OP_MAX, AVX512, FLOATS, UNLESS_NAN("vmax@s")},
     {OP_MIN, AVX512, INTS_64, BINARY("vpmin@m@s")},
     {OP_MAX, AVX512, INTS_64, BINARY("vpmax@m@s")},
     {OP_MIN, X86, INTS_32, BINARY("vpmin@m@s")},
@@ -157,6 +159,7 @@ static const Instruction instructions[] = {
     {OP_CAST, SCALAR, ONLY(F32), "@r=to_f16(@0);", .results = ONLY(F16)},
     {OP_CAST, SCALAR, ANY, "@r=(@T)@0;"},
     {OP_CAST, VECTORS, WIDE_INTS | INTS_8_16, "@r=(@T)@0;", keeps_width, WIDE_INTS | INTS_8_16},
+    {OP_CAST, AVX512, ONLY(F32), "@r=to_bf16(@0);", .results = ONLY(BF16)},
     {OP_CAST, X86, ONLY(F16), UNARY("vcvtph2ps")},
     {OP_CAST, X86, ONLY(F32), UNARY("vcvtps2ph $0,"), .results = ONLY(F16)},
     {OP_CAST, X86, INTS_8_16, UNARY("vpmov@xx@sd"), .results = INTS_32},
@@ -238,11 +241,19 @@ const char *vector_template(const Op *op, CpuTarget target)
     "static inline quad low_8(i32v a){quad r=low_16(a&255);asm(\"vpackuswb %0,%0,%0\":\"+x\"(r));return " \
     "r;}\n"
 
+/* The instruction takes subnormals for zero, so a vector that has any is rounded by hand. */
+#define TO_BF16                                                                     \
+    "static inline u16v round_to_bf16(f32v x){u32v b=(u32v)x;"                      \
+    "return __builtin_convertvector((b+32767+(b>>16&1))>>16|(u32v)(x!=x),u16v);}\n" \
+    "static inline u16v to_bf16(f32v x){u16v r;u16 tiny;asm(\"vfpclassps "          \
+    "$32,%1,%0\":\"=k\"(tiny):\"v\"(x));"                                           \
+    "asm(\"vcvtneps2bf16 %1,%0\":\"=v\"(r):\"v\"(x));return __builtin_expect(tiny,0)?round_to_bf16(x):r;}\n"
+
 const char *template_support(CpuTarget target)
 {
     switch (target.vectors) {
     case CPU_AVX512:
-        return FMA("vfmaddps512_mask", "vfmaddpd512_mask", ",-1,4") F16C;
+        return FMA("vfmaddps512_mask", "vfmaddpd512_mask", ",-1,4") F16C TO_BF16;
     case CPU_AVX2:
         return FMA("vfmaddps256", "vfmaddpd256", "") F16C PACKING;
     default:

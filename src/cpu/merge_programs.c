@@ -127,8 +127,9 @@ static Role striped_role(Merger *merger, const Op *op)
         return role;
     if (op_has_trait(op, TRAIT_MOVES_DATA) && follows_runs(op)) {
         int axis = 0;
-        while (axis_in_operand(op, axis) != role.axis)
+        while (axis < op->results[0]->type->rank && axis_in_operand(op, axis) != role.axis)
             axis++;
+        require(merger, axis < op->results[0]->type->rank);
         return (Role){STRIPED, .axis = axis};
     }
     if (op->opcode == OP_REDUCE || op->opcode == OP_SCAN) {
@@ -142,6 +143,8 @@ static Role striped_role(Merger *merger, const Op *op)
 
 static void set_role(Merger *merger, const Value *value, Role role)
 {
+    if (role.dependence == STRIPED && role.axis >= value->type->rank)
+        role = (Role){FIXED}; /* only after a failure */
     merger->changed |= merger->roles[value->id].dependence != role.dependence;
     merger->roles[value->id] = role;
     if (role.dependence == STRIPED)
