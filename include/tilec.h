@@ -150,6 +150,11 @@ typedef struct tilec_value {
     } as;
 } tilec_value;
 
+/* Makes `value` the tensor that a DLPack `DLTensor` describes, whose shape and strides it then points at. Its
+ * name and flags stay, and so does its dtype unless that is none. A type or device that tilec lacks is
+ * refused at the launch. */
+TILEC_API void tilec_value_from_dlpack(const void *dl_tensor, tilec_value *value);
+
 /* ---- Kernels ---- */
 
 /* A kernel, with every variant compiled from it so far. */

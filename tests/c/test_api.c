@@ -20,6 +20,25 @@ static void test_a_launch_gives_the_result(Context *context)
     CHECK(variant->writes[0] && !variant->writes[1] && variant->num_warps == 4);
 }
 
+static void test_a_dlpack_tensor_with_a_negative_stride(Context *context)
+{
+    int32_t memory[12] = {0};
+    const struct {
+        void *data;
+        int32_t device_type, device_index, rank;
+        uint8_t code, bits;
+        uint16_t lanes;
+        const int64_t *shape, *strides;
+        uint64_t byte_offset;
+    } flipped = {memory, 1, 0, 2, 0, 32, 1, (int64_t[]){3, 2}, (int64_t[]){-4, 1}, 32};
+    tilec_value x = {0};
+    tilec_value_from_dlpack(&flipped, &x);
+    CHECK(x.as.tensor.data == memory + 8 && x.as.tensor.size == 8 && x.as.tensor.size_before == 32);
+    CHECK(tilec_launch(load_kernel(context, ADD_SOURCE), &CALL(x, x, INTEGER(2), INTEGER(9)), NULL, NULL) ==
+          TILEC_OK);
+    CHECK(memory[8] == 9 && memory[9] == 9 && memory[10] == 0);
+}
+
 static size_t variant_of(tilec_kernel *kernel, tilec_call call)
 {
     const tilec_variant *variant = NULL;
@@ -159,6 +178,7 @@ int main(void)
 {
     begin_api_tests();
     RUN(test_a_launch_gives_the_result);
+    RUN(test_a_dlpack_tensor_with_a_negative_stride);
     RUN(test_only_facts_make_variants);
     RUN(test_many_variants_are_all_found_again);
     RUN(test_wrong_arguments_name_the_parameter);
