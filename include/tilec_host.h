@@ -57,7 +57,7 @@ typedef enum tilec_object_kind {
     TILEC_OBJECT_TOKEN = 13,
 
     /* A kernel's run-time argument. text: its type as a signature spells it: "i32", "u1", "fp32", "*fp16",
-     * "*kfp16" (not to be written), "tensordesc<fp16[64,32]>". */
+     * "*kfp16" (not to be written), "tensordesc<fp16[64,32]>". integer: 1 if it is known to be 1. */
     TILEC_OBJECT_PARAMETER = 14,
 } tilec_object_kind;
 

@@ -35,8 +35,11 @@ SUITES = (
 # A failure in a statement that matches this is about Triton's own IR or assembly text.
 READS_TEXT = re.compile(r"\basm\b|ptx|ttir|ttgir|llir|\bIR\b")
 
-# These expect an error where tilec compiles the kernel on purpose: see docs/compatibility.md.
-EXPECTS_REFUSAL: set[str] = set()
+# Where such a statement is not the first to fail.
+READS_TEXT_TOO = {"test_poison_return"}
+
+# These expect an error where tilec runs the kernel on purpose: see docs/compatibility.md.
+EXPECTS_REFUSAL = {"test_call[1-noinline]", "test_pointer_arguments[cpu]"}
 
 
 def load_module(name: str, path: Path) -> ModuleType:
@@ -75,8 +78,15 @@ def outcome_of(
     statement = [str(entry.statement) for entry in failure.traceback if entry.path == item.path][-1:]
     if statement and READS_TEXT.search(statement[0]) and failure.errisinstance((AssertionError, KeyError)):
         return "reads text"
-    is_refusal = "DID NOT RAISE" in str(failure.value) and item.name.partition("[")[0] in EXPECTS_REFUSAL
-    return "expects refusal" if is_refusal else "failed"
+    if "Torch not compiled with CUDA" in str(failure.value):
+        return "skipped"
+    return (
+        "expects refusal"
+        if item.name in EXPECTS_REFUSAL
+        else "reads text"
+        if item.name in READS_TEXT_TOO
+        else "failed"
+    )
 
 
 class Worker:

@@ -217,7 +217,7 @@ const Object *branch_end(Front *front, Branch *branch, const Object *object)
         front_reject(front, "Return type mismatch: %s on one path, but %s on another",
                      object_description(front, first->result), object_description(front, second->result));
     if (!merge_objects(&merge, &merged, branch->first_object, object))
-        front_reject(front, "with a run-time condition both sides must have one type, but they are %s and %s",
+        front_reject(front, "Ternary expression with dynamic condition has inconsistent types: %s and %s",
                      object_description(front, branch->first_object), object_description(front, object));
     build_merge(&merge, branch);
 

@@ -68,6 +68,7 @@ struct Front {
     int depth;                /* of the evaluator's recursion */
     int64_t steps;            /* statements executed */
     int64_t dictionary_reads; /* subscripts of a dictionary, such as `**meta`, evaluated */
+    bool has_argument_of_one, makes_ones_constant; /* see `front_compile` */
     const LanguageType *scalars[DTYPE_COUNT];
     Map types, parts, signatures, imported, globals, dotted_names;
 };

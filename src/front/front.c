@@ -110,20 +110,47 @@ static void name_parameters(Front *front, const Node *kernel, Items arguments)
     }
 }
 
+typedef struct Compilation {
+    Front *front;
+    const tilec_object *kernel, *arguments;
+} Compilation;
+
+static void evaluate_kernel(Context *context, void *argument)
+{
+    (void)context;
+    const Compilation *compilation = argument;
+    Front *front = compilation->front;
+    Definition *definition = import_kernel(front, compilation->kernel)->function;
+    const Node *node = definition_node(front, definition);
+    front->builder.function->name = node->function.name;
+    front->builder.function->span = front->builder.span = node->span;
+    Items items = import_arguments(front, compilation->arguments);
+    name_parameters(front, node, items);
+    front_inline(front, definition, items, NULL);
+}
+
+/* Triton makes a constant of an integer argument that is 1. Here it stays a tensor, so that what compiles for
+ * 3 compiles for 1. But some kernels compile only the other way, as with `tl.static_assert(stride == 1)`, so
+ * one that fails is tried again. If that fails too, the first failure stands. */
 Function *front_compile(Context *context, const tilec_host *host, const tilec_object *kernel,
                         const tilec_object *arguments, const FrontOptions *options)
 {
-    Front *front = front_start(context, host, options);
-    Definition *definition = import_kernel(front, kernel)->function;
-    const Node *node = definition_node(front, definition);
-    Function *function = front->builder.function;
-    function->name = node->function.name;
-    function->span = front->builder.span = node->span;
-    Items items = import_arguments(front, arguments);
-    name_parameters(front, node, items);
-    front_inline(front, definition, items, NULL);
-    return front->options->is_gluon ? resolve_schemes(function, front->options->gpu_capability > 0)
-                                    : function;
+    Compilation compilation = {front_start(context, host, options), kernel, arguments};
+    tilec_status status = context_run(context, evaluate_kernel, &compilation);
+    if ((status == TILEC_ERROR_COMPILE || status == TILEC_ERROR_STATIC_ASSERT) &&
+        compilation.front->has_argument_of_one) {
+        const Diagnostic *first = COPY_ARRAY(context, Diagnostic, &context->diagnostic, 1);
+        compilation.front = front_start(context, host, options);
+        compilation.front->makes_ones_constant = true;
+        status = context_run(context, evaluate_kernel, &compilation);
+        if (status == TILEC_ERROR_COMPILE || status == TILEC_ERROR_STATIC_ASSERT)
+            context->diagnostic = *first;
+    }
+    if (status != TILEC_OK)
+        fail_again(context);
+    Function *function = compilation.front->builder.function;
+    options = compilation.front->options;
+    return options->is_gluon ? resolve_schemes(function, options->gpu_capability > 0) : function;
 }
 
 FrontSignature front_signature(Context *context, const tilec_object *kernel)

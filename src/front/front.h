@@ -30,7 +30,7 @@ typedef struct FrontOptions {
  * and whether it pads with NaN (i1).
  *
  * An integer that is 1, or a multiple of 16, is still a PARAMETER: what the launch knows goes to the
- * optimiser, so that it cannot change what compiles. */
+ * optimiser. A PARAMETER whose `integer` is 1 counts as that constant only if nothing else compiles. */
 struct Function *front_compile(Context *context, const tilec_host *host, const tilec_object *kernel,
                                const tilec_object *arguments, const FrontOptions *options);
 

@@ -58,8 +58,8 @@ static const LanguageType *known_type(Front *front, const char *name)
 
 static const Object *add_parameter(Front *front, const LanguageType *type)
 {
-    Value *value =
-        function_add_parameter(front->builder.function, language_type_ir(front, type), (Parameter){0});
+    Value *value = function_add_parameter(front->builder.function, language_type_ir(front, type),
+                                          (Parameter){.name = "unused"});
     return tensor_typed(front, value, type);
 }
 
@@ -97,7 +97,9 @@ static const Object *import_parameter(Front *front, const tilec_object *paramete
     static const char descriptor[] = "tensordesc<";
     if (strncmp(text, descriptor, strlen(descriptor)) == 0)
         return add_descriptor(front, text + strlen(descriptor), import_items(front, parameter));
-    return add_parameter(front, known_type(front, text));
+    const Object *tensor = add_parameter(front, known_type(front, text));
+    front->has_argument_of_one |= parameter->integer == 1;
+    return parameter->integer == 1 && front->makes_ones_constant ? object_int(front, 1) : tensor;
 }
 
 static const Object *import_tuple(Front *front, const tilec_object *object)

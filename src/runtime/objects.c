@@ -72,8 +72,11 @@ static tilec_object integer_object(int64_t integer)
 static tilec_object convert_number(Conversion *conversion, const tilec_value *value, unsigned flags)
 {
     if (!(flags & TILEC_CONSTANT) && !conversion->wants_values) {
-        tilec_dtype dtype = leaf_facts(conversion->binding, conversion->next_leaf++).dtype;
-        return (tilec_object){.kind = TILEC_OBJECT_PARAMETER, .text = public_dtypes[dtype].signature};
+        LeafFacts facts = leaf_facts(conversion->binding, conversion->next_leaf++);
+        return (tilec_object){.kind = TILEC_OBJECT_PARAMETER,
+                              .text = public_dtypes[facts.dtype].signature,
+                              .integer =
+                                  facts.is_fixed && value->kind == TILEC_VALUE_INT && value->as.integer == 1};
     }
     if (value->kind == TILEC_VALUE_FLOAT)
         return (tilec_object){.kind = TILEC_OBJECT_FLOAT, .real = value->as.real};

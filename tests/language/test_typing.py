@@ -144,3 +144,17 @@ def test_float8e4b15_round_trip_and_ties(backend):
     kernel[(1,)](wide, narrow, back)
     assert narrow.tolist() == [*range(128, 255), *[code + code % 2 for code in range(126)], 126, 1, 0]
     np.testing.assert_array_equal(back[:127], -exact)
+
+
+def test_an_argument_of_one_is_a_constant_only_if_it_must_be(backend):
+    @triton.jit
+    def kernel(out, stride, count):
+        tl.static_assert(stride == 1)
+        tl.store(out + tl.arange(0, 4) * stride, count.to(tl.int32))
+
+    out = np.zeros(4, np.int32)
+    for count in (1, 7):
+        kernel[(1,)](out, 1, count)
+        assert out.tolist() == [count] * 4
+    with pytest.raises(triton.CompilationError, match="must be known at compile time"):
+        kernel[(1,)](out, 2, 1)

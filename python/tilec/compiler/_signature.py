@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from .._torch.mlir import Module
@@ -42,6 +43,9 @@ class ASTSource:
         source = cls(fn, signature, constants)
         source.extras = {name: value for name, value in arguments.items() if name not in signature}
         source.launched = fn
+        if fn._repr:
+            ones = {name: 1 for name in fn.arg_names if type(arguments[name]) is int and arguments[name] == 1}
+            source.name = fn.repr(SimpleNamespace(signature=signature, constants=ones | constants))
         return source
 
     def hash(self) -> str:
