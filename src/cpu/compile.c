@@ -4,6 +4,9 @@
 
 #include <ctype.h>
 
+#define AS_NAME(id, name) [CPU_##id] = (name),
+const char *const cpu_rewrite_names[CPU_REWRITE_COUNT] = {CPU_REWRITES(AS_NAME)};
+
 /* Integers wrap, memory has no types, and the IR has already formed the multiply-adds. */
 #define COMMON_FLAGS                                                                          \
     "-std=gnu11", "-O2", "-g1", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", \
@@ -63,12 +66,21 @@ static Function *tidied(Function *function)
 
 CpuKernel cpu_compile(const Function *function, CpuTarget target)
 {
-    Merge merge;
-    function = tidied(merge_programs(tidied(expand_block_accesses(function, NULL)), &merge));
-    function = tidied(convert_dot_operands(function, target));
-    function = tidied(lower_to_vectors(function, target, merge));
-    function = tidied(legalize_for_cpu(function, target));
-    const char *name = entry_name(function);
-    return (CpuKernel){print_c(function, target, name), name,        flags_for(target),
-                       scratch_bytes(function),         merge.count, cost_of(function->body) / merge.count};
+    CpuKernel kernel = {.entry_name = entry_name(function), .flags = flags_for(target)};
+    Merge merge = {.count = 1};
+    Function *lowered = tidied(expand_block_accesses(function, NULL));
+    if (cpu_allows(target, CPU_MERGE_PROGRAMS))
+        lowered = tidied(merge_programs(lowered, &merge));
+    if (cpu_allows(target, CPU_SPLIT_REDUCTIONS))
+        lowered = tidied(slice_loop(lowered, &kernel.partial_bytes));
+    lowered = tidied(convert_dot_operands(lowered, target));
+    lowered = tidied(lower_to_vectors(lowered, target, merge));
+    lowered = tidied(legalize_for_cpu(lowered, target));
+
+    kernel.text = print_c(lowered, target, kernel.entry_name);
+    kernel.scratch_bytes = scratch_bytes(lowered);
+    kernel.fastest_axis = merge.axis;
+    kernel.run_length = merge.count;
+    kernel.program_cost = cost_of(lowered->body) / merge.count;
+    return kernel;
 }

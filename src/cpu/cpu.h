@@ -6,41 +6,63 @@
 
 typedef enum CpuVectors { CPU_PORTABLE, CPU_AVX2, CPU_AVX512 } CpuVectors;
 
+/* The optional rewrites, each of which can be switched off. */
+#define CPU_REWRITES(X) /* id, name */      \
+    X(MERGE_PROGRAMS, "merge-programs")     \
+    X(SPLIT_REDUCTIONS, "split-reductions") \
+    X(DEFER_ATOMICS, "defer-atomics")       \
+    X(PREFETCH, "prefetch")                 \
+    X(STREAM_STORES, "stream-stores")
+
+#define AS_CPU_REWRITE(id, name) CPU_##id,
+typedef enum CpuRewrite { CPU_REWRITES(AS_CPU_REWRITE) CPU_REWRITE_COUNT } CpuRewrite;
+#undef AS_CPU_REWRITE
+
+extern const char *const cpu_rewrite_names[CPU_REWRITE_COUNT];
+
 /* AVX2 comes with FMA and F16C; AVX-512 with F, VL, BW and DQ. */
 typedef struct CpuTarget {
     CpuVectors vectors;
-    bool has_bf16;    /* AVX512_BF16 */
-    bool has_vnni;    /* AVX512_VNNI */
-    bool has_amx;     /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
-    bool marks_lines; /* with #line, so that debuggers and profilers show the kernel's own source */
+    bool has_bf16;     /* AVX512_BF16 */
+    bool has_vnni;     /* AVX512_VNNI */
+    bool has_amx;      /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
+    bool marks_lines;  /* with #line, so that debuggers and profilers show the kernel's own source */
+    unsigned disabled; /* a bit for each CpuRewrite that is switched off */
 } CpuTarget;
+
+static inline bool cpu_allows(CpuTarget target, CpuRewrite rewrite)
+{
+    return !(target.disabled >> rewrite & 1);
+}
 
 /* What generated code is told of its launch. The text declares the same struct. */
 typedef struct CpuLaunch {
     const uint64_t *arguments; /* the bits of each parameter */
     int32_t grid[3];
-    int32_t thread_count;
-    uint64_t serial; /* differs from launch to launch, and is never 0; it dates what is kept in scratch */
     int (*print)(const char *format, ...);
 } CpuLaunch;
 
-/* Runs the programs [first, end), of which there is at least one. They are numbered with the grid's axis 0
- * fastest, unless the kernel cannot tell. It starts no thread and allocates
- * nothing. `scratch` is the calling thread's own: `scratch_bytes` long, aligned to 64, and holding anything.
- * Returns NULL,
- * or the message of an assertion that failed. */
+/* Runs the programs [first, end), of which there is at least one, numbered with `fastest_axis` fastest and
+ * then the grid's other axes in order. It starts no thread and allocates nothing. `scratch` is the calling
+ * thread's own: `scratch_bytes` long, aligned to 64, and holding anything. Returns NULL, or the message of an
+ * assertion that failed. */
 typedef const char *CpuEntry(const CpuLaunch *launch, int64_t first, int64_t end, void *scratch);
 
+/* A kernel with `partial_bytes` takes three more arguments: a pointer, a slice and a count of slices. With a
+ * count of 0 it runs as written. Otherwise a group of at most `run_length` neighbours along `fastest_axis` is
+ * run once for each slice, in any order, then once with the slice equal to the count; all with a pointer to
+ * `partial_bytes` for each slice, which are that group's own. */
 typedef struct CpuKernel {
     const char *text;
     const char *entry_name;
     const char *const *flags; /* for the compiler, up to a NULL; the caller adds -shared, -fPIC and -lm */
-    size_t scratch_bytes;
-    int run_length; /* runs are fastest as multiples of this many programs, when there are enough to go round
-                     */
-    int64_t
-        program_cost; /* a rough count of cycles for one program; a loop of unknown length makes it large */
+    size_t scratch_bytes, partial_bytes;
+    int fastest_axis;     /* 0, unless the kernel cannot tell */
+    int run_length;       /* runs are fastest as multiples of this many programs */
+    int64_t program_cost; /* a rough count of cycles */
 } CpuKernel;
+
+enum { SLICE_ARGUMENTS = 3 };
 
 /* Takes optimised tile IR; layouts are ignored. */
 CpuKernel cpu_compile(const Function *function, CpuTarget target);

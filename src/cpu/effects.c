@@ -9,8 +9,9 @@
 static bool should_stream(const Lowering *lowering, const Op *store)
 {
     Origins origins = origins_of(lowering->aliases, store->operands[0]);
-    return lowering->target.vectors != CPU_PORTABLE && !lowering->plan.has_fences &&
-           (origins & ~lowering->large) == 0 && !may_overlap(lowering->aliases, origins, lowering->plan.read);
+    return cpu_allows(lowering->target, CPU_STREAM_STORES) && lowering->target.vectors != CPU_PORTABLE &&
+           !lowering->plan.has_fences && (origins & ~lowering->large) == 0 &&
+           !may_overlap(lowering->aliases, origins, lowering->plan.read);
 }
 
 static void visit_store(Nest *nest, Scope *scope, const Run *run, int copy)

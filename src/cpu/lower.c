@@ -46,8 +46,9 @@ static void lower_reshape(Lowering *lowering, const Op *op)
 
 static bool is_worth_prefetching(const Lowering *lowering, const Op *load)
 {
-    return lowering->plan.has_dot ||
-           (origins_of(lowering->aliases, load->operands[0]) & lowering->large) != 0;
+    return cpu_allows(lowering->target, CPU_PREFETCH) &&
+           (lowering->plan.has_dot ||
+            (origins_of(lowering->aliases, load->operands[0]) & lowering->large) != 0);
 }
 
 static void lower_lazy(Lowering *lowering, const Op *op)
@@ -122,7 +123,7 @@ static OpLowering *lowering_of(Lowering *lowering, const Op *op)
 {
     if (op->opcode == OP_PROGRAM_ID)
         return lower_program_id;
-    if (can_defer(lowering, op))
+    if (cpu_allows(lowering->target, CPU_DEFER_ATOMICS) && can_defer(lowering, op))
         return lower_deferred_atomic;
     if (op->opcode == OP_SCRATCH)
         return lower_scratch;
@@ -172,8 +173,7 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
                            find_facts(function),
                            find_origins(function)};
     lowering->plan = plan_storage(function, lowering->facts, lowering->aliases, target);
-    for (int i = 0; i < function->parameters.count; i++)
-        lowering->large |= function->parameters.items[i].is_large ? parameter_origin(i) : 0;
+    lowering->large = large_origins(function);
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);
     lowering->motions = NEW_ARRAY(context, Value *, function->value_count);
@@ -184,12 +184,23 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
     return lowering;
 }
 
+static void remove_parameter(Function *function, int index)
+{
+    ValueList *arguments = &function->body->arguments;
+    function->parameters.count = --arguments->count;
+    for (int i = index; i < arguments->count; i++) {
+        function->parameters.items[i] = function->parameters.items[i + 1];
+        arguments->items[i] = arguments->items[i + 1];
+        arguments->items[i]->index = i;
+    }
+}
+
 Function *lower_to_vectors(const Function *function, CpuTarget target, Merge merge)
 {
     Lowering *lowering = start_lowering(function, target);
     Function *lowered = lowering->builder->function;
-    if (merge.count > 1) /* the loop over programs gives the last parameter its value */
-        lowered->parameters.count = --lowered->body->arguments.count;
+    if (merge.count > 1) /* the loop over programs gives it its value */
+        remove_parameter(lowered, merge.parameter);
     const Type *count = scalar_type(function->context, DTYPE_I64);
     Value *first = function_add_parameter(lowered, count, (Parameter){"first"});
     Op *programs =

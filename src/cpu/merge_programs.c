@@ -323,7 +323,7 @@ static bool widen_op(Rewriter *rewriter, const Op *op)
 Function *merge_programs(Function *function, Merge *merge)
 {
     FactTable *facts = find_facts(function);
-    *merge = (Merge){.count = 1};
+
     for (int axis = 0; axis < 3; axis++) {
         Merger merger = {{axis}, facts};
         if (!can_merge(&merger, function))
@@ -334,6 +334,7 @@ Function *merge_programs(Function *function, Merge *merge)
                                    (Parameter){"merged_programs", .is_nonnegative = true});
         rewrite_inline(&rewriter, function->body, NULL);
         *merge = merger.merge;
+        merge->parameter = merger.taken->index;
         return rewriter.builder.function;
     }
     return function;

@@ -12,13 +12,17 @@ static inline int lane_count(CpuTarget target)
 
 /* How a function stands for several neighbouring programs. */
 typedef struct Merge {
-    int axis;  /* of the grid */
-    int count; /* at most so many; with more than 1, a last i32 parameter says how many */
-    int strip; /* each program's share of the widened axis */
+    int axis;      /* of the grid */
+    int count;     /* at most so many */
+    int parameter; /* with more than 1, the new i32 that says how many */
+    int strip;     /* each program's share of the widened axis */
 } Merge;
 
 /* Widens the tiles of a kernel whose programs each take a narrow strip, so that one call does several. */
 Function *merge_programs(Function *function, Merge *merge);
+
+/* Makes a loop that only accumulates ready to be shared among threads, and then sets `partial_bytes`. */
+Function *slice_loop(Function *function, size_t *partial_bytes);
 
 /* Converts the operands of products to the dtypes that the target multiplies. */
 Function *convert_dot_operands(const Function *function, CpuTarget target);

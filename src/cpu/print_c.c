@@ -163,7 +163,7 @@ const char *print_c(const Function *function, CpuTarget target, const char *entr
         context, {context}, target, lane_count(target), NEW_ARRAY(context, int, function->value_count)};
     print_c_types(&printer);
     text_printf(&printer.text,
-                "typedef struct{const u64*arguments;i32 grid[3],thread_count;u64 serial;int(*print)(const "
+                "typedef struct{const u64*arguments;i32 grid[3];int(*print)(const "
                 "char*,...);}Launch;\n\n"
                 "const char*%s(const Launch*launch,i64 first,i64 end,void*scratch){",
                 entry_name);

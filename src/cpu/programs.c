@@ -53,7 +53,7 @@ Op *lower_programs(Lowering *lowering, Merge merge, Value *first, Value *end)
         lowering->program_ids[axis] = build_cast(builder, state[axis], DTYPE_I32);
     Value *taken = merged_count(builder, merge, state);
     if (merge.count > 1)
-        rewrite_as(&lowering->rewriter, kernel->arguments.items[kernel->arguments.count - 1],
+        rewrite_as(&lowering->rewriter, kernel->arguments.items[merge.parameter],
                    build_cast(builder, taken, DTYPE_I32));
     rewrite_inline(&lowering->rewriter, kernel, NULL);
 

@@ -5,8 +5,8 @@
  *                                              total += sum(partial, 0)
  *
  * The loop is left with no shuffle and no barrier, so nothing keeps its warps in step. */
-#include "gpu/accumulators.h"
 #include "gpu/passes.h"
+#include "opt/accumulators.h"
 
 #include "base/bits.h"
 #include "ir/evaluate.h"

@@ -4,8 +4,8 @@
  * loop, run a part of it from the identity, and leave their results in scratch memory. The second is the
  * kernel as written, with its loop replaced by the combination of those results. The order is fixed, so
  * results repeat. */
-#include "gpu/accumulators.h"
 #include "gpu/passes.h"
+#include "opt/accumulators.h"
 
 #include "base/bits.h"
 #include "ir/evaluate.h"
@@ -25,10 +25,7 @@ enum {
 
 typedef struct Split {
     const Function *function;
-    const Op *loop;
-    Opcode *opcodes;      /* for each carried value */
-    int64_t loaded_bytes; /* in one iteration */
-    bool multiplies;
+    Accumulation accumulation;
     int axis; /* of the grid, which counts the slices */
 } Split;
 
@@ -36,43 +33,6 @@ typedef struct Split {
 typedef struct Extras {
     Value *scratch, *slice_count, *slice_trips;
 } Extras;
-
-/* ---- Which loop ---- */
-
-static void weigh(Op *op, void *state)
-{
-    Split *split = state;
-    if (op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD)
-        split->loaded_bytes += element_count(op->results[0]->type) * dtype_bytes(op->results[0]->type->dtype);
-    split->multiplies |= op->opcode == OP_DOT;
-}
-
-static bool only_accumulates(Split *split, const Op *loop, const int *uses)
-{
-    split->opcodes = NEW_ARRAY(split->function->context, Opcode, loop->result_count);
-    for (int i = 0; i < loop->result_count; i++) {
-        split->opcodes[i] = accumulating_opcode(loop, i, uses);
-        if (!may_regroup(split->function, split->opcodes[i], loop->results[i]->type->dtype))
-            return false;
-    }
-    return loop->result_count > 0;
-}
-
-/* Everything up to the loop's end is done more than once, so it may only read. */
-static bool find_loop(Split *split)
-{
-    const int *uses = count_uses(split->function);
-    FOR_EACH_OP (op, split->function->body) {
-        if (op->opcode != OP_ASSUME && (op_effects(op) & ~(unsigned)TRAIT_READS) != 0)
-            return false;
-        if (op->opcode == OP_FOR && only_accumulates(split, op, uses)) {
-            split->loop = op;
-            walk_ops(op->blocks[0], weigh, split);
-            return split->loaded_bytes > 0;
-        }
-    }
-    return false;
-}
 
 /* ---- The two kernels ---- */
 
@@ -86,7 +46,7 @@ static int64_t result_offset(const Split *split, int index)
 {
     int64_t bytes = 0;
     for (int i = 0; i < index; i++) {
-        const Type *type = split->loop->results[i]->type;
+        const Type *type = split->accumulation.loop->results[i]->type;
         bytes += round_up(element_count(type) * dtype_bytes(type->dtype), 16);
     }
     return bytes;
@@ -103,14 +63,14 @@ static Value *result_pointers(Builder *builder, const Split *split, Extras extra
         program = build_binary(builder, OP_MUL, program, as_i64(builder, build_program_count(builder, axis)));
         program = build_binary(builder, OP_ADD, program, as_i64(builder, build_program_id(builder, axis)));
     }
-    const Type *result = split->loop->results[index]->type;
+    const Type *result = split->accumulation.loop->results[index]->type;
     int shape[] = {slices->type->shape[0], (int)element_count(result)};
     const Type *rows = tile_type(context, slices->type, 2, shape);
     Value *first = build_binary(builder, OP_MUL, program, as_i64(builder, extras.slice_count));
     Value *slice =
         build_binary(builder, OP_ADD, as_i64(builder, build_along_axis(builder, slices, rows, 0)), first);
-    Value *bytes =
-        build_with_integer(builder, OP_MUL, slice, result_offset(split, split->loop->result_count));
+    Value *bytes = build_with_integer(builder, OP_MUL, slice,
+                                      result_offset(split, split->accumulation.loop->result_count));
     Value *row = build_offset(
         builder, build_offset(builder, extras.scratch, build_i64(builder, result_offset(split, index))),
         bytes);
@@ -145,11 +105,11 @@ static Extras start_kernel(Rewriter *rewriter, Split *split)
                                (Parameter){"partial_results", SCRATCH_ALIGNMENT, .overlap_group = -1});
     extras.slice_count = function_add_parameter(kernel, scalar_type(context, DTYPE_I32),
                                                 (Parameter){"slices", .is_nonnegative = true});
-    extras.slice_trips = function_add_parameter(kernel, split->loop->operands[0]->type,
+    extras.slice_trips = function_add_parameter(kernel, split->accumulation.loop->operands[0]->type,
                                                 (Parameter){"slice_trips", .is_nonnegative = true});
-    for (const Op *op = split->function->body->first; op != split->loop; op = op->next)
+    for (const Op *op = split->function->body->first; op != split->accumulation.loop; op = op->next)
         rewrite_op(rewriter, op);
-    rewriter->builder.span = split->loop->span;
+    rewriter->builder.span = split->accumulation.loop->span;
     return extras;
 }
 
@@ -158,7 +118,7 @@ static Function *slicing_kernel(Split *split)
     Rewriter rewriter;
     Extras extras = start_kernel(&rewriter, split);
     Builder *builder = &rewriter.builder;
-    const Op *loop = split->loop;
+    const Op *loop = split->accumulation.loop;
     Value *slice = build_program_id(builder, split->axis), *trips = rewritten(&rewriter, loop->operands[0]);
     Value *start =
         build_binary(builder, OP_MUL, build_cast(builder, slice, trips->type->dtype), extras.slice_trips);
@@ -167,7 +127,7 @@ static Function *slicing_kernel(Split *split)
 
     Value **initial = NEW_ARRAY(builder->context, Value *, loop->result_count);
     for (int i = 0; i < loop->result_count; i++)
-        initial[i] = identity_of(builder, loop->results[i]->type, split->opcodes[i]);
+        initial[i] = identity_of(builder, loop->results[i]->type, split->accumulation.opcodes[i]);
     Block *body = build_loop_body(builder, count, loop->result_count, initial);
     Value **arguments = COPY_ARRAY(builder->context, Value *, body->arguments.items, body->arguments.count);
     arguments[0] = build_value(builder, OP_ADD, trips->type, VALUES(arguments[0], start),
@@ -187,7 +147,7 @@ static Function *slicing_kernel(Split *split)
 
 static Value *combine_slices(Builder *builder, const Split *split, Extras extras, int index, Value *initial)
 {
-    Opcode opcode = split->opcodes[index];
+    Opcode opcode = split->accumulation.opcodes[index];
     int threads = split->function->options.warp_count * WARP_SIZE;
     int at_once = (int)MAX(1, MIN(MAX_SLICES, threads * COMBINED_PER_THREAD / element_count(initial->type)));
     Value *rounds = build_with_integer(
@@ -215,7 +175,7 @@ static Function *finishing_kernel(Split *split)
 {
     Rewriter rewriter;
     Extras extras = start_kernel(&rewriter, split);
-    const Op *loop = split->loop;
+    const Op *loop = split->accumulation.loop;
     for (int i = 0; i < loop->result_count; i++)
         rewrite_as(
             &rewriter, loop->results[i],
@@ -243,7 +203,7 @@ static Value *useful_slices(Plan *plan, const Split *split, Value *programs)
     Builder *host = &plan->host;
     int threads = split->function->options.warp_count * WARP_SIZE;
     Value *processors = as_i64(host, plan->processor_count);
-    if (split->multiplies)
+    if (split->accumulation.multiplies)
         return build_binary(host, OP_DIV, processors, programs);
     Value *idle = build_with_integer(host, OP_MUL, processors, MAX(1, IDLE_THREADS / threads));
     Value *busy = build_with_integer(host, OP_MUL, processors, BUSY_THREADS / threads);
@@ -261,12 +221,12 @@ static void add_launch(Plan *plan, const Function *kernel, Extras extras)
 
 bool split_reduction(const Function *function, Plan *plan)
 {
-    Split split = {function};
+    Split split = {function, find_accumulation(function)};
     if (plan->occasion == NULL || function->level != LEVEL_TILES || function->options.cluster_size > 1 ||
-        !find_loop(&split))
+        split.accumulation.loop == NULL)
         return false;
     Builder *host = &plan->host;
-    Value *written_trips = plan_import(plan, NULL, split.loop->operands[0]);
+    Value *written_trips = plan_import(plan, NULL, split.accumulation.loop->operands[0]);
     if (written_trips == NULL)
         return false;
     split.axis = plan->occasion->grid[2] == 1 ? 2 : 1;
@@ -274,8 +234,10 @@ bool split_reduction(const Function *function, Plan *plan)
     Value *trips = as_i64(host, written_trips), *programs = build_i64(host, 1);
     for (int axis = 0; axis < 3; axis++)
         programs = build_binary(host, OP_MUL, programs, as_i64(host, build_program_count(host, axis)));
-    int64_t least_bytes = MAX(LEAST_SLICE_BYTES, 8 * result_offset(&split, split.loop->result_count));
-    Value *most = build_with_integer(host, OP_DIV, trips, divide_up(least_bytes, split.loaded_bytes));
+    int64_t least_bytes =
+        MAX(LEAST_SLICE_BYTES, 8 * result_offset(&split, split.accumulation.loop->result_count));
+    Value *most =
+        build_with_integer(host, OP_DIV, trips, divide_up(least_bytes, split.accumulation.loaded_bytes));
     most = build_with_integer(
         host, OP_MIN, build_binary(host, OP_MIN, most, useful_slices(plan, &split, programs)), MAX_SLICES);
     Value *pays = build_binary(host, OP_AND, build_binary(host, OP_LT, build_i64(host, 1), most),
@@ -292,7 +254,7 @@ bool split_reduction(const Function *function, Plan *plan)
     Extras extras = {plan->scratch, build_cast(host, slices, DTYPE_I32),
                      build_cast(host, slice_trips, written_trips->type->dtype)};
     plan->scratch_bytes = build_with_integer(host, OP_MUL, build_binary(host, OP_MUL, programs, slices),
-                                             result_offset(&split, split.loop->result_count));
+                                             result_offset(&split, split.accumulation.loop->result_count));
     add_launch(plan, slicing_kernel(&split), extras);
     plan->launches.items[0]->grid[split.axis] = slices;
     add_launch(plan, finishing_kernel(&split), extras);

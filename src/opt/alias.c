@@ -16,6 +16,14 @@ Origins parameter_origin(int index)
     return (Origins)1 << MIN(index, LATER_PARAMETERS);
 }
 
+Origins large_origins(const Function *function)
+{
+    Origins large = 0;
+    for (int i = 0; i < function->parameters.count; i++)
+        large |= function->parameters.items[i].is_large ? parameter_origin(i) : 0;
+    return large;
+}
+
 static bool is_address(const Value *value)
 {
     return value->type->dtype == DTYPE_POINTER || value->type->kind == TYPE_DESCRIPTOR;

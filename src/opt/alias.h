@@ -23,6 +23,9 @@ Origins origins_of(const AliasTable *table, const Value *pointers);
 /* The bit of one parameter. */
 Origins parameter_origin(int index);
 
+/* The tensors that are too large for a CPU's caches. */
+Origins large_origins(const Function *function);
+
 /* The global memory that an op, and all inside it, may touch. An op with a memory effect and no pointer
  * operand touches none; a barrier, a volatile access and an atomic that orders other accesses touch
  * everything. */

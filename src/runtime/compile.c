@@ -146,6 +146,10 @@ static void generate(Compilation *compilation)
     if (!target_is_gpu(target)) {
         CpuTarget cpu = target->cpu;
         cpu.marks_lines = !compilation->is_for_text;
+        for (int i = 0; i < CPU_REWRITE_COUNT; i++)
+            cpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", cpu_rewrite_names[i]) << i;
+        if (compilation->is_for_text) /* whoever takes the text knows only the kernel's own arguments */
+            cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
         compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;
     }

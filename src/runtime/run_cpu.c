@@ -9,13 +9,15 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { PICOSECONDS_PER_CYCLE = 300 };
 
 typedef struct CpuCode {
     CpuEntry *entry;
-    size_t scratch_bytes;
-    int run_length;
+    size_t scratch_bytes, partial_bytes;
+    int fastest_axis, run_length, argument_count;
     int thread_count;            /* from the environment, or 0 */
     _Atomic int64_t picoseconds; /* the one thing that launches change: a guess at a program's time */
 } CpuCode;
@@ -32,6 +34,9 @@ static void load(Compilation *compilation)
     CpuCode *code = compilation->variant->code = KEEP_NEW(context, compilation->variant, CpuCode, 1);
     code->thread_count = (int)setting_integer(context, "TILEC_THREADS", 0, 1, MAX_THREADS);
     code->scratch_bytes = kernel->scratch_bytes;
+    code->partial_bytes = kernel->partial_bytes;
+    code->fastest_axis = kernel->fastest_axis;
+    code->argument_count = compilation->optimized->parameters.count;
     code->run_length = MAX(kernel->run_length, 1);
     code->picoseconds = MIN(kernel->program_cost, INT32_MAX) * PICOSECONDS_PER_CYCLE;
 
@@ -55,44 +60,104 @@ PRINTF_LIKE(1, 2) static int print(const char *format, ...)
 }
 
 typedef struct Run {
-    CpuEntry *entry;
+    CpuCode *code;
     CpuLaunch launch;
+    Programs programs;
     _Atomic(const char *) failure;
+    int64_t groups_per_row, slice_count; /* these three serve a kernel whose loop is shared out */
+    char *partials;
 } Run;
 
-static bool run_range(void *state, int64_t begin, int64_t end, void *scratch)
+static bool call_entry(Run *run, const CpuLaunch *launch, int64_t begin, int64_t end, void *scratch)
 {
-    Run *run = state;
-    const char *failure = run->entry(&run->launch, begin, end, scratch);
+    const char *failure = run->code->entry(launch, begin, end, scratch);
     if (failure != NULL)
         run->failure = failure;
     return failure == NULL;
 }
 
+static bool run_range(void *run, int64_t begin, int64_t end, void *scratch)
+{
+    return call_entry(run, &((Run *)run)->launch, begin, end, scratch);
+}
+
+/* ---- Long loops shared among threads ---- */
+
+static bool run_slice(Run *run, int64_t group, int64_t slice, void *scratch)
+{
+    const CpuCode *code = run->code;
+    uint64_t arguments[MAX_ARGUMENTS + SLICE_ARGUMENTS];
+    memcpy(arguments, run->launch.arguments, (size_t)code->argument_count * sizeof *arguments);
+    arguments[code->argument_count] =
+        (uintptr_t)run->partials + (uint64_t)(group * run->slice_count) * code->partial_bytes;
+    arguments[code->argument_count + 1] = (uint64_t)slice;
+    arguments[code->argument_count + 2] = (uint64_t)run->slice_count;
+    CpuLaunch launch = run->launch;
+    launch.arguments = arguments;
+    int64_t width = launch.grid[code->fastest_axis], row = group / run->groups_per_row * width;
+    int64_t first = group % run->groups_per_row * code->run_length;
+    return call_entry(run, &launch, row + first, row + MIN(first + code->run_length, width), scratch);
+}
+
+static bool run_slices(void *state, int64_t begin, int64_t end, void *scratch)
+{
+    Run *run = state;
+    while (begin < end && run_slice(run, begin / run->slice_count, begin % run->slice_count, scratch))
+        begin++;
+    return begin == end;
+}
+
+static bool finish_groups(void *state, int64_t begin, int64_t end, void *scratch)
+{
+    Run *run = state;
+    while (begin < end && run_slice(run, begin, run->slice_count, scratch))
+        begin++;
+    return begin == end;
+}
+
+/* The number of slices depends only on the grid and the threads, so results repeat. */
+static bool run_in_slices(Run *run)
+{
+    enum { ENOUGH_GROUPS_PER_THREAD = 2, SLICES_PER_THREAD = 4 };
+    Programs *programs = &run->programs;
+    int64_t width = run->launch.grid[run->code->fastest_axis];
+    run->groups_per_row = divide_up(width, run->code->run_length);
+    int64_t groups = programs->count / width * run->groups_per_row, threads = programs->thread_count;
+    programs->granule = 1;
+    if (threads > 1 && groups < ENOUGH_GROUPS_PER_THREAD * threads) {
+        run->slice_count = divide_up(SLICES_PER_THREAD * threads, groups);
+        run->partials = malloc((size_t)(groups * run->slice_count) * run->code->partial_bytes);
+        programs->run = run_slices;
+        programs->count = groups * run->slice_count;
+        if (run->partials == NULL || !run_programs(programs))
+            return false;
+        programs->thread_count = 1;
+    }
+    programs->run = finish_groups;
+    programs->count = groups;
+    return run->failure != NULL || run_programs(programs);
+}
+
+/* ---- A launch ---- */
+
 static tilec_status run(const Variant *variant, const Binding *binding, tilec_report **report)
 {
-    static _Atomic uint64_t launch_count; /* global, since any launch may use any thread's scratch */
     CpuCode *code = variant->code;
     const int64_t *grid = binding->grid;
-    int64_t count = grid[0] * grid[1] * grid[2];
-    int thread_count = code->thread_count ? code->thread_count : threads_available();
-    Run state = {.entry = code->entry,
-                 .launch = {.arguments = binding->bits,
-                            .grid = {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]},
-                            .thread_count = thread_count,
-                            .serial = atomic_fetch_add_explicit(&launch_count, 1, memory_order_relaxed) + 1,
-                            .print = print}};
-    int64_t granule = code->run_length;
-    while (granule > 1 && granule * thread_count > count)
-        granule /= 2;
-    Programs programs = {.run = run_range,
-                         .state = &state,
-                         .count = count,
-                         .granule = granule,
-                         .scratch_size = code->scratch_bytes,
-                         .thread_count = thread_count,
-                         .picoseconds = &code->picoseconds};
-    if (!run_programs(&programs))
+    Run state = {code, {binding->bits, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, print}};
+    state.programs = (Programs){.run = run_range,
+                                .state = &state,
+                                .count = grid[0] * grid[1] * grid[2],
+                                .granule = code->run_length,
+                                .scratch_size = code->scratch_bytes,
+                                .thread_count = code->thread_count ? code->thread_count : threads_available(),
+                                .picoseconds = &code->picoseconds};
+    while (state.programs.granule > 1 &&
+           state.programs.granule * state.programs.thread_count > state.programs.count)
+        state.programs.granule /= 2;
+    bool has_memory = code->partial_bytes > 0 ? run_in_slices(&state) : run_programs(&state.programs);
+    free(state.partials);
+    if (!has_memory)
         return report_no_memory(report);
     return state.failure ? report_printf(report, TILEC_ERROR_KERNEL, "%s", state.failure) : TILEC_OK;
 }

@@ -21,7 +21,7 @@ enum {
     RUNS_PER_THREAD = 4, /* of what is left, so runs shrink and the threads finish together */
     SHORTEST_RUN_NANOSECONDS = 2000,
     SCRATCH_ALIGNMENT = 4096,
-    ZEROED_SCRATCH_BYTES = 64,
+
 };
 
 typedef void OpenmpParallel(void (*body)(void *), void *argument, unsigned threads, unsigned flags);
@@ -121,7 +121,7 @@ static void *thread_scratch(size_t size)
     }
     free(scratch);
     held = rounded;
-    return memset(larger, 0, ZEROED_SCRATCH_BYTES);
+    return larger;
 }
 
 typedef struct Sharing {

@@ -1,4 +1,4 @@
-#include "gpu/accumulators.h"
+#include "opt/accumulators.h"
 
 /* How an op combines its operand `index` with the rest of what it computes. */
 static Opcode combination_of(const Op *op, int index)
@@ -37,4 +37,39 @@ bool may_regroup(const Function *function, Opcode opcode, DType dtype)
 {
     bool rounds = dtype_is_float(dtype) && (opcode == OP_ADD || opcode == OP_MUL);
     return opcode != OP_COUNT && (!rounds || function->options.may_reorder_sums);
+}
+
+static void weigh(Op *op, void *state)
+{
+    Accumulation *found = state;
+    if (op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD)
+        found->loaded_bytes += element_count(op->results[0]->type) * dtype_bytes(op->results[0]->type->dtype);
+    found->multiplies |= op->opcode == OP_DOT;
+}
+
+/* The opcode of each carried value, or NULL unless all may be regrouped. */
+static Opcode *regrouped_opcodes(const Function *function, const Op *loop, const int *uses)
+{
+    Opcode *opcodes = NEW_ARRAY(function->context, Opcode, loop->result_count);
+    for (int i = 0; i < loop->result_count; i++) {
+        opcodes[i] = accumulating_opcode(loop, i, uses);
+        if (!may_regroup(function, opcodes[i], loop->results[i]->type->dtype))
+            return NULL;
+    }
+    return loop->result_count > 0 ? opcodes : NULL;
+}
+
+Accumulation find_accumulation(const Function *function)
+{
+    const int *uses = count_uses(function);
+    FOR_EACH_OP (op, function->body) {
+        if (op->opcode != OP_ASSUME && (op_effects(op) & ~(unsigned)TRAIT_READS) != 0)
+            break;
+        Accumulation found = {op, op->opcode == OP_FOR ? regrouped_opcodes(function, op, uses) : NULL};
+        if (found.opcodes != NULL) {
+            walk_ops(op->blocks[0], weigh, &found);
+            return found.loaded_bytes > 0 ? found : (Accumulation){0};
+        }
+    }
+    return (Accumulation){0};
 }
