@@ -270,11 +270,9 @@ tilec_object file_heuristic_value(const FileKernel *kernel, int index, const til
         returned_expression(rule) == NULL)
         fail_to_read(place, kernel->heuristics.items[index].rule);
 
-    Record *record = NEW(context, Record);
-    record->contents = *arguments;
-    tilec_object dictionary = {.kind = TILEC_OBJECT_OPAQUE, .handle = record, .text = "dict"};
     tilec_object names =
-        with_item(context, (tilec_object){0}, rule->function.parameters.items[0]->parameter.name, dictionary);
+        with_item(context, (tilec_object){0}, rule->function.parameters.items[0]->parameter.name,
+                  dictionary_of(context, *arguments));
     return evaluate_at(place, returned_expression(rule), &names);
 }
 

@@ -46,7 +46,7 @@ bool holds_at(Place place, const Node *condition, const tilec_object *names)
     return evaluate_wrapped(place, "not (", condition, names).integer == 0;
 }
 
-const tilec_object *named_item(const tilec_object *object, const char *name)
+static const tilec_object *named_item(const tilec_object *object, const char *name)
 {
     for (size_t i = object->count; object->names != NULL && object->items != NULL && i-- > 0;)
         if (object->names[i] != NULL && strcmp(object->names[i], name) == 0)
@@ -73,23 +73,56 @@ tilec_object function_object(Scope *scope, const Node *definition)
     };
 }
 
+tilec_object dictionary_of(Context *context, tilec_object contents)
+{
+    Record *record = NEW(context, Record);
+    record->contents = contents;
+    return (tilec_object){.kind = TILEC_OBJECT_OPAQUE, .handle = record, .text = "dict"};
+}
+
+static bool is_field(const Node *statement)
+{
+    return statement->kind == NODE_ANNOTATED_ASSIGN && statement->assign.targets.items[0]->kind == NODE_NAME;
+}
+
+/* The attribute by which the front end knows a named tuple. */
+static void bind_field_defaults(Scope *class)
+{
+    Context *context = class->host->context;
+    NodeList body = class->node->class.body;
+    tilec_object *values = NEW_ARRAY(context, tilec_object, body.count);
+    const char **names = NEW_ARRAY(context, const char *, body.count);
+    for (int i = 0; i < body.count; i++) {
+        if (is_field(body.items[i]) && body.items[i]->assign.value != NULL) {
+            names[i] = body.items[i]->assign.targets.items[0]->name;
+            values[i] = evaluate_at(place_before(class, body.items[i]), body.items[i]->assign.value, NULL);
+        }
+    }
+    Binding *binding = NEW(context, Binding);
+    *binding = (Binding){class, class->node, .is_evaluated = true};
+    binding->value =
+        dictionary_of(context, (tilec_object){.items = values, .names = names, .count = (size_t)body.count});
+    map_put_string(context, &class->bindings, "_field_defaults", binding);
+}
+
 /* A named tuple or an aggregate is a CLASS. Any other, such as an enumeration, only holds constants. */
 static tilec_object class_object(Scope *scope, const Node *definition)
 {
-    bool has_fields = find_decorator(scope, definition, "aggregate") != NULL ||
+    Scope *class = scope_create(scope->host, definition, scope->module);
+    NodeList bases = definition->class.bases, body = definition->class.body;
+    bool is_tuple =
+        bases.count == 1 && is_named(place_before(scope, definition), bases.items[0], "NamedTuple");
+    bool has_fields = is_tuple || find_decorator(scope, definition, "aggregate") != NULL ||
                       find_decorator(scope, definition, "_aggregate") != NULL;
-    for (int i = 0; i < definition->class.bases.count; i++)
-        has_fields |=
-            is_named(place_before(scope, definition), definition->class.bases.items[i], "NamedTuple");
+    if (is_tuple)
+        bind_field_defaults(class);
     NameList fields = {0};
-    for (int i = 0; has_fields && i < definition->class.body.count; i++) {
-        const Node *statement = definition->class.body.items[i];
-        if (statement->kind == NODE_ANNOTATED_ASSIGN && statement->assign.targets.items[0]->kind == NODE_NAME)
-            LIST_PUSH(scope->host->context, &fields, statement->assign.targets.items[0]->name);
-    }
+    for (int i = 0; has_fields && i < body.count; i++)
+        if (is_field(body.items[i]))
+            LIST_PUSH(scope->host->context, &fields, body.items[i]->assign.targets.items[0]->name);
     return (tilec_object){
         .kind = has_fields ? TILEC_OBJECT_CLASS : TILEC_OBJECT_OPAQUE,
-        .handle = handle_of((Place){scope_create(scope->host, definition, scope->module), AFTER_ALL}),
+        .handle = handle_of((Place){class, AFTER_ALL}),
         .text = definition->class.name,
         .names = fields.items,
         .count = (size_t)fields.count,
@@ -275,14 +308,6 @@ static tilec_host_answer refuse_without_python(FileHost *host, const tilec_objec
     return TILEC_HOST_FAILED;
 }
 
-static const tilec_object *item_of_record(const tilec_object *object, const char *name)
-{
-    const Place *place = object->handle;
-    return object->kind == TILEC_OBJECT_OPAQUE && place != NULL && place->scope == NULL
-               ? named_item(&((const Record *)place)->contents, name)
-               : NULL;
-}
-
 static tilec_host_answer get_attribute(void *state, const tilec_object *object, const char *name,
                                        tilec_object *result)
 {
@@ -294,20 +319,29 @@ static tilec_host_answer get_attribute(void *state, const tilec_object *object, 
     return ask(state, (Question){*place, name, true, result});
 }
 
+static bool is_operator(const tilec_object *callee, const char *name)
+{
+    return callee->kind == TILEC_OBJECT_NAME && strcmp(callee->text, name) == 0;
+}
+
+/* Only `key in dictionary` and `dictionary[key]`. */
 static tilec_host_answer call(void *state, const tilec_object *callee, const tilec_object *arguments,
                               tilec_object *result)
 {
-    bool is_subscript = callee->kind == TILEC_OBJECT_NAME && strcmp(callee->text, "operator.getitem") == 0 &&
-                        arguments->count == 2 && arguments->items[1].kind == TILEC_OBJECT_STRING;
-    if (!is_subscript)
-        return refuse_without_python(state, callee, result);
-    const tilec_object *item = item_of_record(&arguments->items[0], arguments->items[1].text);
-    if (item == NULL) {
-        result->text = string_printf(((FileHost *)state)->context, "there is no argument '%s'",
-                                     arguments->items[1].text);
+    FileHost *host = state;
+    const tilec_object *operands = arguments->items;
+    bool is_test = is_operator(callee, "operator.contains");
+    if ((!is_test && !is_operator(callee, "operator.getitem")) || arguments->count != 2)
+        return refuse_without_python(host, callee, result);
+    const Record *record = operands[0].kind == TILEC_OBJECT_OPAQUE ? operands[0].handle : NULL;
+    if (record == NULL || record->nowhere.scope != NULL || operands[1].kind != TILEC_OBJECT_STRING)
+        return refuse_without_python(host, &operands[0], result);
+    const tilec_object *item = named_item(&record->contents, operands[1].text);
+    if (item == NULL && !is_test) {
+        result->text = string_printf(host->context, "there is no argument '%s'", operands[1].text);
         return TILEC_HOST_FAILED;
     }
-    *result = *item;
+    *result = is_test ? (tilec_object){.kind = TILEC_OBJECT_BOOL, .integer = item != NULL} : *item;
     return TILEC_HOST_FOUND;
 }
 

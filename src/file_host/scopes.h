@@ -31,7 +31,7 @@ typedef struct Place {
 
 #define AFTER_ALL UINT32_MAX
 
-/* The handle of an object that is only its named items: a heuristic's arguments. */
+/* The handle of a dictionary. */
 typedef struct Record {
     Place nowhere; /* with no scope */
     tilec_object contents;
@@ -75,8 +75,8 @@ const Node *find_decorator(Scope *scope, const Node *definition, const char *las
 
 tilec_object function_object(Scope *scope, const Node *definition);
 
-/* The item of an object that has this name, or NULL. */
-const tilec_object *named_item(const tilec_object *object, const char *name);
+/* A dictionary of the named items of `contents`. */
+tilec_object dictionary_of(Context *context, tilec_object contents);
 
 static inline Place place_before(Scope *scope, const Node *statement)
 {

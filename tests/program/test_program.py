@@ -250,8 +250,8 @@ def test_file_as_people_save_it(tilec, tmp_path, backend_name):
         ("def size(n):\n  return 1 << n\nN = tl.constexpr(size(5))", "N", 32),
         ("import enum\nclass Mode(enum.IntEnum):\n  A = 1\n  B = A + 1", "Mode.B", 2),
         (
-            "from typing import NamedTuple\nclass P(NamedTuple):\n  a: int\n  b: int",
-            "P(1, b=tl.program_id(0) + 6).b",
+            "from typing import NamedTuple\nclass P(NamedTuple):\n  a: int\n  b: int\n  c: int = 10",
+            "P(1, b=tl.program_id(0) + 6)[1] + P(1, 2).c - 10",
             6,
         ),
     ],

@@ -7,6 +7,7 @@ import itertools
 import warnings
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 from memory import COMBINE, BlockPointer, Descriptor, Memory, Pointer
 from program import DTYPES, is_float
@@ -24,8 +25,11 @@ def same_type(function):
 
 
 def quiet(data):
-    """NumPy's `fmax` treats a signalling NaN as the C library does."""
-    return np.where(data != data, data.dtype.type(np.nan), data) if is_float(data.dtype) else data
+    """Whether a minimum or maximum passes over a signalling NaN is up to the hardware."""
+    if is_float(data.dtype) and (nans := data[data != data]).size > 0:
+        quiet_bit = 1 << (ml_dtypes.finfo(data.dtype).nmant - 1)
+        require((nans.view(f"u{data.itemsize}") & quiet_bit).all(), "a signalling NaN")
+    return data
 
 
 def where(condition, left, right):
@@ -62,7 +66,7 @@ def total(x, axis=None, keep_dims=False):
 
 def reduction(function):
     return lambda x, axis=None, keep_dims=False: Tile(
-        function(quiet(widened(x.data)), axis, keepdims=keep_dims)
+        function(widened(quiet(x.data)), axis, keepdims=keep_dims)
     )
 
 

@@ -66,6 +66,7 @@ def noise(name, is_tame):
         edges = [info.min, info.max, info.min + 1, info.max - 1, info.bits, info.bits - 1]
         usual = random.integers(0, 128, size=count).astype(dtype)
     anything = np.frombuffer(random.bytes(count * dtype.itemsize), dtype)
+    anything = np.where(anything != anything, usual, anything)  # no signalling NaN
     edges = np.array(edges).astype(dtype) if is_float(dtype) else np.array(edges, dtype)
     kind = random.integers(16, size=count)
     return np.where(
