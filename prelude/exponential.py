@@ -92,7 +92,9 @@ def _log1p_excess(f):
 def _at_log_limits(x, result):
     """`result` where x is finite and positive, and elsewhere what every logarithm gives."""
     if floats.has_fast_instructions(x):
-        return core.where((x > 0) & (x < INFINITY), result, ir.fast_log2(x))
+        return core.where(
+            (x > 0) & (x < INFINITY), result, ir.fast_log2(x * 2.0**24)
+        )  # which flushes subnormals
     return core.where(x >= 0, core.where(x == 0, -INFINITY, core.where(x == INFINITY, x, result)), NAN)
 
 

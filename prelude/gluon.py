@@ -1,7 +1,7 @@
 """`triton.experimental.gluon.language`: what it adds to Triton's language, or spells differently."""
 
 from . import core, dots, gluon_ir
-from .gluon_layouts import AutoLayout, BlockedLayout, DotOperandLayout
+from .gluon_layouts import AutoLayout, BlockedLayout, DotOperandLayout, NVMMASharedLayout
 
 to_linear_layout = gluon_ir.to_linear_layout
 distributed_type = gluon_ir.distributed_type
@@ -230,6 +230,8 @@ def allocate_shared_memory(element_ty, shape, layout, value=None):
     memory = shared_memory_descriptor(handle, layout, handle.shape)
     if value is not None:
         memory.store(value)
+        if isinstance(layout, NVMMASharedLayout):
+            gluon_ir.fence_async_shared()  # as Triton does: memory that is born full is ready for TMA and wgmma
     return memory
 
 

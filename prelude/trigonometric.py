@@ -42,7 +42,8 @@ def _reduce_double(x):
         core.int64
     )
     n = (high + (1 << 61)) >> 62
-    rest = high - (n << 62)
+    low = low.to(core.int64)  # signed, so that a small negative rest does not cancel
+    rest = high - (n << 62) - (low >> 63)
     head = rest.to(core.float64)
     tail = ir.fma(low.to(core.float64), 2.0**-64, (rest - head.to(core.int64)).to(core.float64))
     unit, unit_low = split_constant(x, SPLIT_HALF_PI)

@@ -146,11 +146,20 @@ def read_log(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def run_worker(options: argparse.Namespace) -> int:
+    if options.device == "cpu" and any("gluon" in suite for suite in options.suites):
+        importlib.import_module("pose_as_hopper").pose()
     load_test_support(options.checkout)
     folder = options.checkout / "python/test/unit/language"
-    files = [str(folder / f"test_{suite}.py") for suite in options.suites]
+    files = [
+        str(options.checkout / suite if "/" in suite else folder / f"test_{suite}.py")
+        for suite in options.suites
+    ]
     flags = ["-q", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-W", "ignore", "-k", options.k]
-    place = ["--confcutdir", str(options.checkout / "python/test"), "--device", options.device]
+    place = [
+        "--confcutdir",
+        str(options.checkout / "python/test"),
+        *(["--device", options.device] if "/test/" in files[0] else []),
+    ]
     return pytest.main([*files, *flags, *place], plugins=[Worker(options)])
 
 
@@ -186,7 +195,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--suites", nargs="+", default=SUITES, metavar="NAME")
+    parser.add_argument(
+        "--suites", nargs="+", default=SUITES, metavar="NAME", help="or a file's path in CHECKOUT"
+    )
     parser.add_argument("-k", default="", help="as pytest's")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--sample", type=int, default=sys.maxsize, help="the most cases of one test function")

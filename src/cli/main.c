@@ -158,18 +158,20 @@ static tilec_format parse_format(const char *text)
                                         [TILEC_FORMAT_IR] = "ir",
                                         [TILEC_FORMAT_THREAD_IR] = "thread-ir",
                                         [TILEC_FORMAT_C] = "c",
-                                        [TILEC_FORMAT_PTX] = "ptx"};
+                                        [TILEC_FORMAT_PTX] = "ptx",
+                                        [TILEC_FORMAT_LAYOUT_IR] = "layout-ir"};
     for (size_t format = 0; format < sizeof names / sizeof *names; format++)
         if (strcmp(names[format], text) == 0)
             return (tilec_format)format;
-    quit(EXIT_USAGE, "--format is ir, c, ptx, source-ir or thread-ir, not '%s'", text);
+    quit(EXIT_USAGE, "--format is ir, c, ptx, source-ir, layout-ir or thread-ir, not '%s'", text);
 }
 
 static void emit(const Options *options)
 {
     tilec_format format = parse_format(options->format != NULL ? options->format : "ir");
     Job job = prepare_job(options);
-    if (job.call.target == NULL && (format == TILEC_FORMAT_PTX || format == TILEC_FORMAT_THREAD_IR))
+    if (job.call.target == NULL &&
+        (format == TILEC_FORMAT_PTX || format == TILEC_FORMAT_THREAD_IR || format == TILEC_FORMAT_LAYOUT_IR))
         job.call.target = "sm_90";
     char *text;
     tilec_report *report;

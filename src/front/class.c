@@ -1,5 +1,5 @@
 /* Classes whose instances may hold tensors: named tuples, aggregates, and the prelude's own. */
-#include "front/tensor.h"
+#include "front/builtin.h"
 
 static void add_field(Front *front, Class *class, const char *name, const Node *default_value)
 {
@@ -70,12 +70,30 @@ bool class_extends(const Class *class, const Class *base)
     return class != NULL && (class == base || class_extends(class->base, base));
 }
 
+/* An aggregate's field that is annotated as a tensor, or with a class of records, must hold one. */
+static void check_annotation(Front *front, const Class *class, const char *name, const Object *field)
+{
+    const Object *annotations = class->origin != NULL ? class_member(front, class, "__annotations__") : NULL;
+    const Object *key = object_string(front, name);
+    if (annotations == NULL || !front_truth(front, front_operate(front, OPERATOR_IN, key, annotations)))
+        return;
+    const Object *wanted = front_subscript(front, annotations, key);
+    bool is_checked = wanted->kind == OBJECT_CLASS ||
+                      (wanted->kind == OBJECT_BUILTIN && same_text(wanted->builtin->name, "tensor"));
+    if (is_checked && !front_truth(front, front_call(front, library_get(front, "python", "isinstance"),
+                                                     ITEMS(field, wanted))))
+        front_reject(front, "the field '%s' of %s must be a %s, but is %s", name, class->name,
+                     wanted->kind == OBJECT_CLASS ? wanted->class->name : "tensor",
+                     object_description(front, field));
+}
+
 static const Object *run_initializer(Front *front, const Object *initializer, const Object *record,
                                      Items arguments)
 {
     front_inline(front, initializer->function, items_after(front, record, arguments), &record);
     for (int i = 0; record->kind == OBJECT_RECORD && i < record->items.count; i++)
-        front_defined(front, record->items.at[i]);
+        check_annotation(front, record->class, record->class->field_names[i],
+                         front_defined(front, record->items.at[i]));
     return record;
 }
 

@@ -68,6 +68,9 @@ static const Object *tl_reshape(Front *front, const Call *call)
     if (element_count(type) != element_count(input->value->type))
         front_reject(front, "reshape() cannot change the number of elements, as from %s to %s",
                      shape_text(front, input->value->type), shape_text(front, type));
+    if (input->value->type->scheme != NULL && (call->parameters.count < 3 || flag_argument(front, call, 2)))
+        front_reject(
+            front, "in Gluon a reshape keeps the order of the elements, so can_reorder and view are refused");
     Value *reshaped = build_reshape(&front->builder, input->value, type->rank, type->shape);
     return following(front, reshaped, (Declaration){.relation = RELATION_RESHAPES}, input);
 }

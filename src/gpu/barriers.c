@@ -233,8 +233,8 @@ static void walk_op(Walk *walk, Op *op, Pending *pending)
         pending->count = 0;
     if (scratch != NULL)
         add_pending(walk, pending, (Access){op, scratch, false});
-    if (op->opcode == OP_WAIT && op->attributes.sync.queue != QUEUE_PRODUCTS)
-        add_pending(walk, pending, (Access){op, &any_buffer, true});
+    if (op->opcode == OP_WAIT) /* products only read, but another warp's may still be doing so */
+        add_pending(walk, pending, (Access){op, &any_buffer, op->attributes.sync.queue != QUEUE_PRODUCTS});
 }
 
 static void walk_block(Walk *walk, const Block *block, Pending *pending);

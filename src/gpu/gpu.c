@@ -41,7 +41,7 @@ static Function *lower_to_layouts(Function *function, Plan *plan, const Launch *
 }
 
 /* NULL if the result needs more shared memory than there is; `needed` says how much. */
-static Function *lower_if_it_fits(Function *function, Plan *plan, const Launch *launch, GpuTarget target,
+static Function *lower_if_it_fits(Function *function, Plan *plan, Launch *launch, GpuTarget target,
                                   int64_t *needed)
 {
     function = lower_to_layouts(function, plan, launch, target);
@@ -52,13 +52,14 @@ static Function *lower_if_it_fits(Function *function, Plan *plan, const Launch *
     if (*needed > target.shared_bytes)
         return NULL;
     place_barriers(function, shared);
+    launch->with_layouts = function;
     function = tidied(expand_tiles(function, shared, target));
     *needed = function->block.shared_bytes;
     return *needed <= target.shared_bytes ? function : NULL;
 }
 
 /* Tries the ways of feeding products, the quickest first, with ever fewer stages. */
-static Function *lower_products(Plan *plan, const Launch *launch, GpuTarget target, int64_t *needed)
+static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
     Function *lowered = NULL, *spelled_out = NULL;
@@ -79,7 +80,7 @@ static Function *lower_products(Plan *plan, const Launch *launch, GpuTarget targ
     return lowered;
 }
 
-static Function *lower_to_threads(Plan *plan, const Launch *launch, GpuTarget target)
+static Function *lower_to_threads(Plan *plan, Launch *launch, GpuTarget target)
 {
     const Function *kernel = launch->kernel;
     int64_t needed = 0;

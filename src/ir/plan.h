@@ -10,9 +10,10 @@
 #include "ir/builder.h"
 
 typedef struct Launch {
-    const Function *kernel; /* of thread ops; it gives the block's size, and its tensor maps */
-    Value *grid[3];         /* integers, in blocks of threads. If one is 0, this launch is left out */
-    ValueList arguments;    /* one for each of the kernel's parameters */
+    const Function *kernel;       /* of thread ops; it gives the block's size, and its tensor maps */
+    const Function *with_layouts; /* the same before its tiles were expanded, for people; or NULL */
+    Value *grid[3];               /* integers, in blocks of threads. If one is 0, this launch is left out */
+    ValueList arguments;          /* one for each of the kernel's parameters */
 } Launch;
 
 /* The launch that a compilation is for. It suggests what to assume; only the guard makes that certain. */

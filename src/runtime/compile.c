@@ -301,7 +301,10 @@ static const char *generated_text(Compilation *compilation, tilec_format format)
         return compilation->cpu.text;
     Text text = {.context = context};
     for (int i = 0; i < compilation->plan->launches.count; i++) {
-        const Function *kernel = compilation->plan->launches.items[i]->kernel;
+        const Launch *launch = compilation->plan->launches.items[i];
+        const Function *kernel = format == TILEC_FORMAT_LAYOUT_IR && launch->with_layouts != NULL
+                                     ? launch->with_layouts
+                                     : launch->kernel;
         text_append(&text, format == TILEC_FORMAT_PTX ? print_ptx(kernel, target->architecture)
                                                       : function_text(kernel));
     }
@@ -316,6 +319,7 @@ static const char *stage_text(Compilation *compilation, tilec_format format)
     case TILEC_FORMAT_IR:
         run_shared_passes(compilation);
         return function_text(compilation->optimized);
+    case TILEC_FORMAT_LAYOUT_IR:
     case TILEC_FORMAT_THREAD_IR:
     case TILEC_FORMAT_C:
     case TILEC_FORMAT_PTX:

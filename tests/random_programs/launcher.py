@@ -15,7 +15,6 @@ from program import is_float
 import tilec
 import tilec.language
 
-
 LARGE_BYTES = 9 << 20
 MARGIN, FILLER = 64, 0xA5
 

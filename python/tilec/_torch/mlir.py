@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from ..compiler import ASTSource
 
-# `triton._C.libtriton`
-libtriton = SimpleNamespace(ir=SimpleNamespace(context=object, load_dialects=lambda context: None))
+# `triton._C.libtriton.ir`
+ir = SimpleNamespace(context=object, load_dialects=lambda context: None)
 
 
 class BackendMethods:

@@ -59,14 +59,18 @@ class KernelMetadata(NamedTuple):
 
 
 class Stages(Mapping[str, str]):
-    """A variant's text at each stage, made on demand: "source" and "ir", then "c", or "thread_ir" and "ptx"."""
+    """A variant's text at each stage, made on demand: "source" and "ir", then "c", or a GPU's three."""
 
-    FORMATS = {"source": 0, "ir": 1, "thread_ir": 2, "c": 3, "ptx": 4}  # tilec_format
+    FORMATS = {"source": 0, "ir": 1, "thread_ir": 2, "c": 3, "ptx": 4, "layout_ir": 5}  # tilec_format
 
     def __init__(self, target: str, emit: Callable[[int], str]) -> None:
         self.target, self.emit = target, emit
         last = (
-            ["thread_ir", "ptx"] if target.startswith(("sim", "sm_")) else [] if target == "interp" else ["c"]
+            ["layout_ir", "thread_ir", "ptx"]
+            if target.startswith(("sim", "sm_"))
+            else []
+            if target == "interp"
+            else ["c"]
         )
         self.names = ["source", "ir", *last]
 

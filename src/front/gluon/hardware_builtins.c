@@ -216,10 +216,9 @@ static const Object *copy_block(Front *front, const Call *call)
     Value *map = call->arguments[0]->value, *buffer = buffer_argument(front, call, 2), *corner[MAX_RANK];
     scalars_argument(front, call, 1, map->type->rank, DTYPE_I32, corner);
     if (dtype_bits(buffer->type->dtype) != dtype_bits(map->type->dtype) ||
-        element_count(buffer->type) != element_count(map->type) || buffer->type->layout != map->type->layout)
-        reject_argument(
-            front, call, 2,
-            "shared memory with the size of element, the shape and the layout of the descriptor's block");
+        element_count(buffer->type) != element_count(map->type))
+        reject_argument(front, call, 2,
+                        "shared memory of the size and element width of the descriptor's block");
     if (call->builtin->variant == OP_TENSOR_LOAD) {
         build_tensor_load(&front->builder, buffer, scalar_argument(front, call, 4, DTYPE_BOOL), map, corner,
                           mbarrier_argument(front, call, 3));

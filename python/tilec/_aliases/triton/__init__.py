@@ -6,4 +6,4 @@ from tilec._install import alias_package as _alias_package
 
 __version__ = "3.6.0"
 __all__ = list(_tilec.__all__)
-__getattr__ = _alias_package("triton", "tilec", _C="_torch.mlir", _utils="_torch.mlir")
+__getattr__ = _alias_package("triton", "tilec", _C="_C", _utils="_torch.mlir")

@@ -1,0 +1,2 @@
+from ..._torch.mlir import ir as ir
+from . import nvidia as nvidia
