@@ -209,7 +209,7 @@ enum {
     TILEC_DEBUG = 1,        /* test the kernel's assertions */
     TILEC_NO_FP_FUSION = 2, /* never join a product and a sum into one rounding */
     TILEC_REORDER_SUMS = 4, /* long sums may be split, in an order that is the same on every run */
-    TILEC_COOPERATIVE = 8,  /* on a GPU, all programs must be resident at once */
+    TILEC_COOPERATIVE = 8,  /* all programs run at once, so any may wait for any other; not when emulated */
     TILEC_DEPENDENT = 16,   /* on a GPU, the launch may overlap the end of the one before it */
 };
 

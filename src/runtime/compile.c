@@ -70,7 +70,7 @@ static void start(Context *context, void *argument)
                                           .cluster_size = call->num_ctas,
                                           .max_registers = call->max_registers};
     source->options.may_reorder_sums =
-        (call->switches & TILEC_REORDER_SUMS) && !setting_is_on("TILEC_KEEP_SUM_ORDER");
+        (call->switches & TILEC_REORDER_SUMS) && !(call->switches & TILEC_COOPERATIVE) && !setting_is_on("TILEC_KEEP_SUM_ORDER");
     if ((binding->words[KEY_SWITCHES] & KEY_SMALL_GRID) && !target_is_gpu(&compilation->target))
         source->options.grid_limit = SMALL_GRID_LIMIT;
 }

@@ -47,6 +47,26 @@ __attribute__((constructor)) static void set_up(void)
     pthread_key_create(&scratch_key, free);
 }
 
+static bool read_first_line(const char *path, char *line, int size)
+{
+    FILE *file = fopen(path, "re");
+    bool was_read = file != NULL && fgets(line, size, file) != NULL;
+    if (file != NULL)
+        fclose(file);
+    return was_read;
+}
+
+/* For a fork that came before tilec was loaded. Linux flags a process that has run no program of its own. */
+static bool was_forked(void)
+{
+    enum { FORKED_WITHOUT_EXEC = 0x40, FIELDS_BEFORE_FLAGS = 7 };
+    char line[512];
+    const char *at = read_first_line("/proc/self/stat", line, sizeof line) ? strrchr(line, ')') : NULL;
+    for (int field = 0; at != NULL && field < FIELDS_BEFORE_FLAGS; field++)
+        at = strchr(at + 1, ' ');
+    return at != NULL && (strtoul(at, NULL, 10) & FORKED_WITHOUT_EXEC) != 0;
+}
+
 void threads_look_for_openmp(void)
 {
     static const char *const names[] = {"libgomp.so.1", "libiomp5.so", "libomp.so", "libomp.dylib"};
@@ -57,7 +77,7 @@ void threads_look_for_openmp(void)
         if ((library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD)) != NULL)
             parallel = dlsym(library, "GOMP_parallel");
     void *count = parallel ? dlsym(library, "omp_get_max_threads") : NULL;
-    if (count != NULL) {
+    if (count != NULL && !was_forked()) {
         openmp_thread_count = (OpenmpThreadCount *)count;
         openmp_parallel = (OpenmpParallel *)parallel;
     }
@@ -70,15 +90,11 @@ static int count_processors(void)
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         count = CPU_COUNT(&allowed);
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (file != NULL) {
-        char line[64], *rest = line;
-        long quota = fgets(line, sizeof line, file) ? strtol(line, &rest, 10) : 0;
-        long period = quota > 0 ? strtol(rest, NULL, 10) : 0;
-        if (period > 0)
-            count = MIN(count, divide_up(quota, period));
-        fclose(file);
-    }
+    char line[64], *rest = line;
+    long quota = read_first_line("/sys/fs/cgroup/cpu.max", line, sizeof line) ? strtol(line, &rest, 10) : 0;
+    long period = quota > 0 ? strtol(rest, NULL, 10) : 0;
+    if (period > 0)
+        count = MIN(count, divide_up(quota, period));
 #endif
     return (int)MAX(count, 1);
 }
@@ -106,6 +122,11 @@ int64_t monotonic_nanoseconds(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static void *new_scratch(size_t size)
+{
+    return aligned_alloc(SCRATCH_ALIGNMENT, (size_t)round_up((int64_t)size + 1, SCRATCH_ALIGNMENT));
+}
+
 /* The calling thread's scratch area, which it keeps until it ends. NULL if there is no memory. */
 static void *thread_scratch(size_t size)
 {
@@ -113,14 +134,13 @@ static void *thread_scratch(size_t size)
     void *scratch = pthread_getspecific(scratch_key);
     if (scratch != NULL && size <= held)
         return scratch;
-    size_t rounded = (size_t)round_up((int64_t)size + 1, SCRATCH_ALIGNMENT);
-    void *larger = aligned_alloc(SCRATCH_ALIGNMENT, rounded);
+    void *larger = new_scratch(size);
     if (larger == NULL || pthread_setspecific(scratch_key, larger) != 0) {
         free(larger);
         return NULL;
     }
     free(scratch);
-    held = rounded;
+    held = size;
     return larger;
 }
 
@@ -129,6 +149,7 @@ typedef struct Sharing {
     int64_t run_count; /* a run is this share of what is left */
     int64_t shortest_run;
     _Atomic int64_t next;
+    atomic_int seats;
 } Sharing;
 
 static void note_pace(const Programs *programs, int64_t nanoseconds, int64_t done)
@@ -164,6 +185,12 @@ static void take_runs(void *argument)
         note_pace(sharing->programs, monotonic_nanoseconds() - start, done);
 }
 
+static void take_seat(void *sharing)
+{
+    if (atomic_fetch_sub(&((Sharing *)sharing)->seats, 1) > 0)
+        take_runs(sharing);
+}
+
 static void run_shared(const Programs *programs, int64_t first, void *scratch)
 {
     int thread_count = programs->thread_count;
@@ -173,10 +200,15 @@ static void run_shared(const Programs *programs, int64_t first, void *scratch)
     Sharing sharing = {.programs = programs,
                        .run_count = run_count,
                        .shortest_run = MIN(worthwhile, left / run_count) + 1,
-                       .next = first};
+                       .next = first,
+                       .seats = thread_count};
     OpenmpParallel *parallel = openmp_parallel;
     if (parallel != NULL) {
-        parallel(take_runs, &sharing, (unsigned)thread_count, 0);
+        /* A team smaller than the usual one would make libgomp end threads, and start them again for the
+         * next. */
+        int team = atomic_load(&openmp_thread_count)();
+        parallel(take_seat, &sharing, (unsigned)MAX(team, thread_count), 0);
+        take_runs(&sharing); /* in case no thread with a seat had memory */
         return;
     }
     /* While another launch has the pool, the cores are busy anyway. */
@@ -203,6 +235,47 @@ static int64_t run_while_quick(const Programs *programs, void *scratch)
         return sample;
     programs->run(programs->state, sample, programs->count, scratch);
     return programs->count;
+}
+
+typedef struct Resident {
+    const Programs *programs;
+    int64_t number;
+    void *scratch;
+    const atomic_int *verdict; /* 0 until all have been started, or one could not be */
+    pthread_t thread;
+} Resident;
+
+static void *reside(void *argument)
+{
+    const Resident *resident = argument;
+    while (*resident->verdict == 0)
+        sched_yield();
+    if (*resident->verdict > 0)
+        resident->programs->run(resident->programs->state, resident->number, resident->number + 1,
+                                resident->scratch);
+    return NULL;
+}
+
+bool run_programs_together(const Programs *programs)
+{
+    Resident *residents = calloc((size_t)programs->count, sizeof *residents);
+    atomic_int verdict = 0;
+    int64_t started = 0;
+    for (; residents != NULL && started < programs->count; started++) {
+        Resident *resident = &residents[started];
+        *resident = (Resident){programs, started, new_scratch(programs->scratch_size), &verdict};
+        if (resident->scratch == NULL || !thread_start(&resident->thread, reside, resident)) {
+            free(resident->scratch);
+            break;
+        }
+    }
+    verdict = started == programs->count ? 1 : -1;
+    for (int64_t i = 0; i < started; i++) {
+        pthread_join(residents[i].thread, NULL);
+        free(residents[i].scratch);
+    }
+    free(residents);
+    return verdict > 0;
 }
 
 bool run_programs(const Programs *programs)

@@ -25,6 +25,9 @@ typedef struct Programs {
 /* Returns false, having run nothing, if there is no memory for the scratch area. */
 bool run_programs(const Programs *programs);
 
+/* The same for programs that may wait for any other: each gets a thread, or none runs. */
+bool run_programs_together(const Programs *programs);
+
 /* Looks again for an OpenMP runtime to borrow threads from. Too slow for every launch. */
 void threads_look_for_openmp(void);
 

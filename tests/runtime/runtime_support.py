@@ -4,6 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import tilec
+
+PACKAGE_FOLDER = str(Path(tilec.__file__).parent.parent)
 ROOT = Path(__file__).parent.parent.parent
 BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "tilec"

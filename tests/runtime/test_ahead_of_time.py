@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from runtime_support import PROGRAM, ROOT, run
+from runtime_support import PACKAGE_FOLDER, PROGRAM, run
 
 SOURCE = """import triton
 import triton.language as tl
@@ -163,7 +163,7 @@ for n, mode in [(64, "scale"), (50, "scale"), (64, "scale"), (64, "shift")]:
 
 def test_a_recorded_program_is_built(tmp_path):
     (tmp_path / "program.py").write_text(RECORDED)
-    settings = {"TILEC_RECORD": "launches", "TILEC_BACKEND": "interp", "PYTHONPATH": str(ROOT / "python")}
+    settings = {"TILEC_RECORD": "launches", "TILEC_BACKEND": "interp", "PYTHONPATH": PACKAGE_FOLDER}
     for _ in range(2):
         run(sys.executable, "-m", "tilec", "program.py", cwd=tmp_path, env=os.environ | settings)
     assert len((tmp_path / "launches").read_text().splitlines()) == 6

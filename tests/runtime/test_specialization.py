@@ -3,7 +3,6 @@
 import itertools
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from runtime_support import ROOT
+from runtime_support import PACKAGE_FOLDER, run
 
 
 @triton.jit
@@ -57,26 +56,41 @@ def test_a_grid_too_tall_for_a_gpu_is_refused(backend):
         copy_in_steps[(1, 65536)](x, x, 0, 64)
 
 
-def run_script(folder, body):
-    header = """
-        import os, signal, numpy as np, triton, triton.language as tl
+@pytest.mark.backends("cpu", "cuda")
+def test_cooperative_programs_may_wait_for_later_ones(backend):
+    @triton.jit
+    def meet(arrived, seen):
+        count = tl.atomic_add(arrived, 1) + 1
+        while count < tl.num_programs(0):
+            count = tl.atomic_add(arrived, 0)
+        tl.store(seen + tl.program_id(0), count)
 
-        @triton.jit
-        def bump(x, BLOCK: tl.constexpr):
-            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-            tl.store(x + at, tl.load(x + at) + 1)
+    seen = np.zeros(5, np.int32)
+    meet[(5,)](np.zeros(1, np.int32), seen, launch_cooperative_grid=True)
+    assert seen.tolist() == [5] * 5
 
-        x = np.zeros(1 << 20, np.float32)
-    """
-    script = folder / "script.py"
-    script.write_text(textwrap.dedent(header) + textwrap.dedent(body))
+
+HEADER = """
+    import os, signal, numpy as np, triton, triton.language as tl
+
+    @triton.jit
+    def bump(x, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(x + at, tl.load(x + at) + 1)
+
+    x = np.zeros(1 << 20, np.float32)
+"""
+
+
+def run_python(folder, *words):
     environment = {name: value for name, value in os.environ.items() if name != "TILEC_BACKEND"}
-    environment |= {"TILEC_THREADS": "2", "TILEC_TUNE": "again", "PYTHONPATH": str(ROOT / "python")}
-    done = subprocess.run(
-        [sys.executable, "-m", "tilec", script], env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    environment |= {"TILEC_THREADS": "2", "TILEC_TUNE": "again", "PYTHONPATH": PACKAGE_FOLDER}
+    return run(sys.executable, *words, cwd=folder, env=environment).decode().split()
+
+
+def run_script(folder, body):
+    (folder / "script.py").write_text(textwrap.dedent(HEADER) + textwrap.dedent(body))
+    return run_python(folder, "-m", "tilec", "script.py")
 
 
 @pytest.mark.outside
@@ -98,6 +112,25 @@ def test_openmp_threads_are_borrowed_but_not_after_a_fork(tmp_path):
     if printed == ["absent"]:
         pytest.skip("needs libgomp")
     assert printed == ["0", "1.0", "1.0"]
+
+
+@pytest.mark.outside
+def test_a_fork_before_tilec_was_loaded_does_not_hang(tmp_path):
+    (tmp_path / "late.py").write_text(textwrap.dedent(HEADER) + "bump[(1024,)](x, 1024)\n")
+    script = """
+        import ctypes, os, signal
+        try:
+            openmp = ctypes.CDLL("libgomp.so.1")
+            openmp.GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
+        except OSError:
+            pass
+        if os.fork() == 0:
+            signal.alarm(30)
+            __import__("tilec").install()
+            os._exit(0 if (__import__("late").x == 1).all() else 1)
+        print(os.wait()[1])
+    """
+    assert run_python(tmp_path, "-c", textwrap.dedent(script)) == ["0"]
 
 
 def test_ctrl_c_during_tuning_leaves_the_arguments_restored(tmp_path):

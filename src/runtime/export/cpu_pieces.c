@@ -193,6 +193,10 @@ static void append_piece(Text *source, const char *name, const Compilation *comp
         fail_at(source->context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
                 "a built function cannot use AMX, for which a process must ask; name a target without it");
 
+    if (compilation->binding->call.switches & TILEC_COOPERATIVE)
+        fail_at(source->context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
+                "a function that is built for the CPU starts no thread, so it cannot be cooperative");
+
     /* Every chip with AVX2 has F16C, which not every compiler can ask about. */
     Text features = {.context = source->context}, tests = features;
     for (const char *const *flag = kernel->flags; *flag != NULL; flag++) {
