@@ -14,6 +14,7 @@ _TYPES = (
 )
 _PAIR_NAMES = "f16x2 bf16x2 e4m3x2 e5m2x2".split()
 _COMPARISONS = "eq ne lt le gt ge lo ls hi hs equ neu ltu leu gtu geu num nan".split()
+_WITHOUT_EFFECT = "griddepcontrol. prefetch. nanosleep.".split()
 _DIRECTED = "rz rm rp".split()
 _TO_WHOLE = "rni rzi rmi rpi".split()
 
@@ -309,7 +310,7 @@ def _is_known(name, modifiers, types, operand_count):
 
 def _execute(registers, statement):
     words = statement.replace(",", " ").replace("{", " ").replace("}", " ").split()
-    if not words or words[0].startswith(".reg"):
+    if not words or words[0].startswith((".reg", *_WITHOUT_EFFECT)):
         return registers
     guard = registers.read(words[0][1:], core.int1) if words[0].startswith("@") else None
     opcode, *operands = words if guard is None else words[1:]

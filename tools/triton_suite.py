@@ -36,10 +36,15 @@ SUITES = (
 READS_TEXT = re.compile(r"\basm\b|ptx|ttir|ttgir|llir|\bIR\b")
 
 # Where such a statement is not the first to fail.
-READS_TEXT_TOO = {"test_poison_return"}
+READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_override_arch"}
 
 # These expect an error where tilec runs the kernel on purpose: see docs/compatibility.md.
-EXPECTS_REFUSAL = {"test_call[1-noinline]", "test_pointer_arguments[cpu]"}
+EXPECTS_REFUSAL = re.compile(
+    r"test_call\[.*noinline|test_pointer_arguments\[cpu\]|test_tensor_descriptor_reduce.*float16-m(in|ax).*DID NOT RAISE"
+)
+
+# These make a CUDA tensor whatever the device is.
+NEEDS_GPU = re.compile("not compiled with CUDA|No CUDA GPUs|^test_zero_strided_tensors")
 
 
 def load_module(name: str, path: Path) -> ModuleType:
@@ -78,15 +83,12 @@ def outcome_of(
     statement = [str(entry.statement) for entry in failure.traceback if entry.path == item.path][-1:]
     if statement and READS_TEXT.search(statement[0]) and failure.errisinstance((AssertionError, KeyError)):
         return "reads text"
-    if "Torch not compiled with CUDA" in str(failure.value):
+    text = f"{item.name} {failure.value}"
+    if item.config.getoption("device") == "cpu" and NEEDS_GPU.search(text):
         return "skipped"
-    return (
-        "expects refusal"
-        if item.name in EXPECTS_REFUSAL
-        else "reads text"
-        if item.name in READS_TEXT_TOO
-        else "failed"
-    )
+    if EXPECTS_REFUSAL.match(text):
+        return "expects refusal"
+    return "reads text" if item.name.partition("[")[0] in READS_TEXT_TOO else "failed"
 
 
 class Worker:

@@ -103,37 +103,43 @@ static bool merge_objects(Merge *merge, const Object **destination, const Object
     return true;
 }
 
+/* NULL if the arm has not set the variable, or has returned and so will never read it. */
 static const Object *object_in(const State *state, const char *name)
 {
     const Variable *variable = state_find(state, name);
-    return variable != NULL && !is_constant(state->has_returned, true) ? variable->object : NULL;
+    if (variable == NULL || is_constant(state->has_returned, true))
+        return NULL;
+    const Object *object = variable->object;
+    return object->kind == OBJECT_UNDEFINED && object->failure->span.source == NULL ? NULL : object;
 }
 
-static bool is_set(const Object *object)
-{
-    return object != NULL && object->kind != OBJECT_UNDEFINED;
-}
-
+/* Where the arms disagree, the variable is left undefined: that is an error only if it is read. */
 static void merge_variable(Merge *merge, Variable *variable, const State *first, const State *second)
 {
     Front *front = merge->front;
-    const Object *a = object_in(first, variable->name), *b = object_in(second, variable->name);
+    const char *name = variable->name;
+    const Object *a = object_in(first, name), *b = object_in(second, name);
     /* An arm that has jumped away never reads what it has not set. */
-    if (a == NULL && b == NULL)
-        return;
-    if ((a == NULL && !is_constant(first->is_skipping, true)) ||
-        (b == NULL && !is_constant(second->is_skipping, true))) {
-        const char *cause = "'%s' is not defined here, since only one arm of a run-time 'if' sets it";
-        variable->object =
-            object_undefined(front, NO_SPAN, string_printf(front->context, cause, variable->name));
-    } else if ((a != NULL && !is_set(a)) || (b != NULL && !is_set(b))) {
-        variable->object = a != NULL && !is_set(a) ? a : b;
+    bool is_missing = (a == NULL && (b == NULL || !is_constant(first->is_skipping, true))) ||
+                      (b == NULL && !is_constant(second->is_skipping, true));
+    if (is_missing) {
+        if (a != NULL || b != NULL || variable->object->kind != OBJECT_UNDEFINED)
+            variable->object = object_undefined(
+                front, NO_SPAN,
+                string_printf(front->context,
+                              "'%s' is not defined here, since only one arm of a run-time 'if' sets it",
+                              name));
+    } else if (a != NULL && a->kind == OBJECT_UNDEFINED) {
+        variable->object = a;
+    } else if (b != NULL && b->kind == OBJECT_UNDEFINED) {
+        variable->object = b;
     } else if (!merge_objects(merge, &variable->object, a, b)) {
-        const char *cause = string_printf(
-            front->context,
-            "Mismatched type for %s: it is %s in one arm of this run-time 'if', but %s in the other",
-            variable->name, object_description(front, a), object_description(front, b));
-        variable->object = object_undefined(front, front->builder.span, cause);
+        variable->object = object_undefined(
+            front, front->builder.span,
+            string_printf(
+                front->context,
+                "Mismatched type for %s: it is %s in one arm of this run-time 'if', but %s in the other",
+                name, object_description(front, a), object_description(front, b)));
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "base/bits.h"
 
+#include <string.h>
+
 /* ---- Element-wise ops ---- */
 
 /* Splits `value` into a base and the constant that is added to it. */
@@ -177,7 +179,29 @@ static int elements_per_operand(const Type *type, int pack)
     return bits < 8 ? 1 : MIN(pack, MAX(1, 32 / bits));
 }
 
-static ValueList pack_assembly_operands(Expansion *expansion, const Op *op, int first)
+/* The type of the register at `place`, outputs first. An "r" or "l" may be wider than what it holds. */
+static const Type *register_type(Context *context, const Op *op, int place, const Type *held)
+{
+    const char *constraint = op->attributes.assembly.constraints;
+    for (int i = 0; i < place && strchr(constraint, ',') != NULL; i++)
+        constraint = strchr(constraint, ',') + 1;
+    char letter = constraint[strspn(constraint, " =&+")];
+    int bits = letter == 'r' ? 32 : letter == 'l' ? 64 : 0;
+    return bits > dtype_bits(held->dtype) ? scalar_type(context, integer_dtype(bits, false)) : held;
+}
+
+/* Extends bits with zeros, or cuts them short. */
+static Value *resize_bits(Builder *builder, Value *value, const Type *type)
+{
+    if (value->type == type)
+        return value;
+    DType bits = integer_dtype(dtype_bits(value->type->dtype), false);
+    value = build_bitcast(builder, value, scalar_type(builder->context, bits));
+    return build_bitcast(builder, build_cast(builder, value, integer_dtype(dtype_bits(type->dtype), false)),
+                         type);
+}
+
+static ValueList pack_assembly_operands(Expansion *expansion, const Op *op, int first, int output_count)
 {
     ValueList operands = {0};
     int pack = op->attributes.assembly.pack;
@@ -190,7 +214,9 @@ static ValueList pack_assembly_operands(Expansion *expansion, const Op *op, int 
                 parts[part] =
                     registers_of(expansion, op->operands[i])[(first + k + part) % register_count(type)];
             Value *operand = together == 1 ? parts[0] : build_pack(expansion->builder, together, parts);
-            LIST_PUSH(expansion->context, &operands, operand);
+            const Type *wide =
+                register_type(expansion->context, op, output_count + operands.count, operand->type);
+            LIST_PUSH(expansion->context, &operands, resize_bits(expansion->builder, operand, wide));
         }
     }
     return operands;
@@ -217,7 +243,7 @@ void expand_assembly(Expansion *expansion, const Op *op)
     int pack = op->attributes.assembly.pack, count = 1;
     if (!is_power_of_two((uint64_t)pack))
         fail_at(context, TILEC_ERROR_UNSUPPORTED, op->span, "pack must be a power of two, not %d", pack);
-    LIST(const Type *) types = {0};
+    LIST(const Type *) held = {0}, types = {0};
     for (int i = 0; i < op->operand_count; i++)
         count = MAX(count, register_count(op->operands[i]->type));
     for (int i = 0; i < op->result_count; i++) {
@@ -226,16 +252,22 @@ void expand_assembly(Expansion *expansion, const Op *op)
         const Type *packed =
             together == 1 ? element_type(context, type)
                           : scalar_type(context, integer_dtype(together * dtype_bits(type->dtype), false));
-        for (int k = 0; k < pack; k += together)
-            LIST_PUSH(context, &types, packed);
+        for (int k = 0; k < pack; k += together) {
+            LIST_PUSH(context, &types, register_type(context, op, held.count, packed));
+            LIST_PUSH(context, &held, packed);
+        }
         count = MAX(count, register_count(type));
         define_registers(expansion, op->results[i]);
     }
     for (int first = 0; first < count; first += pack) {
-        ValueList operands = pack_assembly_operands(expansion, op, first);
+        ValueList operands = pack_assembly_operands(expansion, op, first, types.count);
         OpParts parts = {op->opcode,     operands.count, types.count, 0,
                          operands.items, types.items,    NULL,        op->attributes};
-        unpack_assembly_results(expansion, op, first, build_op(expansion->builder, parts)->results);
+        Value **results =
+            COPY_ARRAY(context, Value *, build_op(expansion->builder, parts)->results, types.count);
+        for (int i = 0; i < types.count; i++)
+            results[i] = resize_bits(expansion->builder, results[i], held.items[i]);
+        unpack_assembly_results(expansion, op, first, results);
     }
 }
 

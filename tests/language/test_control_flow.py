@@ -109,6 +109,23 @@ def set_after_a_jump(n):
 
 
 @triton.jit
+def set_only_where_it_returns(n):
+    total = 0
+    for _ in range(2):
+        square = n
+    if n > 2:
+        if n == 5:
+            half = n // 2
+            return half
+        total += 1
+    if True:
+        if n == 7:
+            return 70
+        square = n * n
+    return total + square
+
+
+@triton.jit
 def swaps_and_tuples(n):
     pair = (0, 1)
     a, b = 1, 2
@@ -135,6 +152,7 @@ def chained_and_conditional(n):
         jumps_in_an_unrolled_loop,
         variable_after_its_loop,
         set_after_a_jump,
+        set_only_where_it_returns,
         swaps_and_tuples,
         chained_and_conditional,
     ],

@@ -95,6 +95,11 @@ def test_narrow_results_from_wide_operands(backend):
     np.testing.assert_array_equal(out, operands[0].astype(np.float16))
 
 
+def test_a_register_may_be_wider_than_its_element(backend):
+    a, b, _ = operands = np.random.default_rng(5).integers(0, 256, (3, 512), np.uint8)
+    np.testing.assert_array_equal(run("mad.lo.u32 $0, $1, 3, $2;", operands, np.uint8), a * 3 + b)
+
+
 @pytest.mark.backends("cpu", "interp", "sim")
 @pytest.mark.parametrize(
     "text, name",
