@@ -29,10 +29,14 @@ class _Foreign(ModuleType):
         )
 
 
+def _keep_keywords(layout: object, *args: object, **kwargs: object) -> None:
+    vars(layout).update(kwargs)
+
+
 @cache
 def __getattr__(name: str) -> Any:
     if name.endswith("Layout"):
-        return type(name, (), {"__init__": lambda self, *args, **kwargs: vars(self).update(kwargs)})
+        return type(name, (), {"__init__": _keep_keywords})
     return getattr(_Foreign(__name__), name)
 
 
