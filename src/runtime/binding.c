@@ -495,10 +495,22 @@ tilec_status bind_call(Binding *binding, tilec_kernel *kernel, const tilec_call 
     return TILEC_OK;
 }
 
+/* Unlike those of `hash_bytes`, these products do not wait for one another. */
+static uint64_t hash_words(const uint64_t *words, int count)
+{
+    const uint64_t golden = 0x9E3779B97F4A7C15U;
+    uint64_t sum = 0, salt = golden;
+    for (int i = 0; i < count; i++, salt += golden) {
+        unsigned __int128 product = (unsigned __int128)(words[i] ^ salt) * golden;
+        sum += (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    return sum;
+}
+
 Key binding_seal(Binding *binding, uint64_t device)
 {
     binding->words[KEY_DEVICE] = device;
-    binding->hash = hash_bytes(binding->words, (size_t)binding->word_count * sizeof *binding->words);
+    binding->hash = hash_words(binding->words, binding->word_count);
     return binding_key(binding);
 }
 

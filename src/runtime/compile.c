@@ -69,8 +69,9 @@ static void start(Context *context, void *argument)
                                           .stage_count = call->num_stages,
                                           .cluster_size = call->num_ctas,
                                           .max_registers = call->max_registers};
-    source->options.may_reorder_sums =
-        (call->switches & TILEC_REORDER_SUMS) && !(call->switches & TILEC_COOPERATIVE) && !setting_is_on("TILEC_KEEP_SUM_ORDER");
+    source->options.may_reorder_sums = (call->switches & TILEC_REORDER_SUMS) &&
+                                       !(call->switches & TILEC_COOPERATIVE) &&
+                                       !setting_is_on("TILEC_KEEP_SUM_ORDER");
     if ((binding->words[KEY_SWITCHES] & KEY_SMALL_GRID) && !target_is_gpu(&compilation->target))
         source->options.grid_limit = SMALL_GRID_LIMIT;
 }
@@ -149,6 +150,9 @@ static void generate(Compilation *compilation)
         for (int i = 0; i < CPU_REWRITE_COUNT; i++)
             cpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", cpu_rewrite_names[i]) << i;
         if (compilation->is_for_text) /* whoever takes the text knows only the kernel's own arguments */
+            cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
+        if (compilation->binding->call.switches &
+            TILEC_COOPERATIVE) /* each program has one thread throughout */
             cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
         compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;

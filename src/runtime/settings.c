@@ -54,16 +54,26 @@ int64_t setting_integer(Context *context, const char *name, int64_t fallback, in
     return value;
 }
 
+/* Returns the rest of the text, or NULL. Most texts differ at once, so this beats a call of `strncmp`. */
+static inline const char *after(const char *prefix, const char *text)
+{
+    for (; *prefix != '\0'; prefix++, text++)
+        if (*prefix != *text)
+            return NULL;
+    return text;
+}
+
 SettingsSummary settings_summarize(void)
 {
     SettingsSummary summary = {0};
     for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
         const char *text = *entry;
-        if (text[0] != 'T' || (strncmp(text, "TILEC_", 6) != 0 && strncmp(text, "TRITON_", 7) != 0))
+        if (text[0] != 'T' || (after("TILEC_", text) == NULL && after("TRITON_", text) == NULL))
             continue;
+        const char *record = after("TILEC_RECORD=", text);
         summary.hash += hash_bytes(text, strlen(text));
-        summary.simulates |= strcmp(text, "TILEC_BACKEND=sim") == 0;
-        summary.records |= strncmp(text, "TILEC_RECORD=", 13) == 0 && text[13] != '\0';
+        summary.simulates |= after("TILEC_BACKEND=sim", text) != NULL;
+        summary.records |= record != NULL && *record != '\0';
     }
     return summary;
 }

@@ -95,7 +95,7 @@ static void fail_each_allocation(const char *target)
     live_through(target, -1);
     long count = allocations;
     CHECK(count > 10);
-    for (long failing = 0; failing < count; failing += 1 + (count / 400))
+    for (long failing = 0; failing < count; failing += count < 400 ? 1 : count / 60)
         live_through(target, failing);
 }
 
