@@ -1,0 +1,194 @@
+"""The CPU back end's rewrites, most of which wake only for large tensors or particular shapes.
+
+Values are small whole numbers, so every order of summing gives the same result."""
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+
+LARGE = 1 << 21  # float32 elements that do not count as fitting the caches
+
+
+def whole_numbers(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).integers(-4, 5, shape).astype(dtype)
+
+
+@triton.jit
+def column_statistics(x, sums, tops, m, n, ROWS: tl.constexpr, COLS: tl.constexpr, AXIS: tl.constexpr):
+    batch = tl.program_id(1 - AXIS)
+    cols = tl.program_id(AXIS) * COLS + tl.arange(0, COLS)
+    total, top = tl.full((COLS,), 100, tl.float32), tl.full((COLS,), -9, tl.float32)
+    for start in range(0, m, ROWS):
+        rows = start + tl.arange(0, ROWS)
+        at = x + (batch * m + rows[:, None]) * n + cols[None, :]
+        tile = tl.load(at, mask=(rows[:, None] < m) & (cols[None, :] < n), other=0)
+        total += tl.sum(tile, 0)
+        top = tl.maximum(top, tl.max(tl.where(rows[:, None] < m, tile, -9), 0))
+    tl.store(sums + batch * n + cols, total, mask=cols < n)
+    tl.store(tops + batch * n + cols, top, mask=cols < n)
+
+
+@pytest.mark.parametrize("axis, batches, m, n", [(0, 2, 37, 1100), (1, 1, LARGE // 40 + 3, 40)])
+def test_merged_and_sliced_programs_do_only_their_own_columns(vectors, monkeypatch, axis, batches, m, n):
+    monkeypatch.setenv("TILEC_THREADS", "3")
+    x = whole_numbers(batches, m, n)
+    sums, tops = np.full((2, batches, n), -1, np.float32)
+    strips = triton.cdiv(n, 8) - 1  # the last is left out, and must stay untouched
+    tuned = triton.autotune([triton.Config({"ROWS": 16, "COLS": 8})], key=[])(column_statistics)
+    kernel = tuned[(strips, batches) if axis == 0 else (batches, strips)](x, sums, tops, m, n, AXIS=axis)
+    done = np.arange(n) < 8 * strips
+    np.testing.assert_array_equal(sums, np.where(done, 100 + x.sum(1), -1))
+    np.testing.assert_array_equal(tops, np.where(done, x.max(1), -1))
+    assert kernel.asm["c"] != compiled_without(
+        monkeypatch, "merge-programs", x, sums, tops, m, n, 16, 8, axis
+    )
+
+
+def compiled_without(monkeypatch, rewrite, *arguments):
+    monkeypatch.setenv("TILEC_DISABLE", rewrite)
+    return column_statistics.warmup(*arguments, grid=(1,)).asm["c"]
+
+
+def test_programs_that_mix_their_columns_are_not_merged(vectors):
+    @triton.jit
+    def strip_sums(x, out, n, SCAN: tl.constexpr):
+        rows, cols = tl.arange(0, 8), tl.program_id(0) * 4 + tl.arange(0, 4)
+        tile = tl.load(x + rows[:, None] * n + cols[None, :])
+        mixed = tl.cumsum(tile, 1) if SCAN else tile + tl.arange(0, 4)[None, :]
+        tl.store(out + rows[:, None] * n + cols[None, :], mixed)
+
+    x, out = whole_numbers(8, 5, 4), np.zeros((8, 5, 4), np.float32)
+    strip_sums[(5,)](x, out, 20, True)
+    np.testing.assert_array_equal(out, x.cumsum(2))
+    strip_sums[(5,)](x, out, 20, False)
+    np.testing.assert_array_equal(out, x + np.arange(4))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
+def test_streamed_rows_at_any_alignment(vectors, dtype):
+    @triton.jit
+    def double(x, out, n, BLOCK: tl.constexpr):
+        cols = tl.arange(0, BLOCK)
+        at = tl.program_id(0) * (n + 2) + cols
+        tl.store(out + at, 2 * tl.load(x + at, mask=cols < n), mask=cols < n)
+
+    for n in (5, 509, 512):
+        x = whole_numbers(4 * LARGE // np.dtype(dtype).itemsize // (n + 2) + 1, n + 2, dtype=dtype)
+        out = np.full_like(x, 77)
+        double[(70,)](x, out, n, 512)
+        expected = np.full_like(x, 77)
+        expected[:70, :n] = 2 * x[:70, :n]
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("width, period", [(4, 4), (64, 64), (64, 24)])
+def test_deferred_atomics_all_arrive(vectors, width, period):
+    @triton.jit
+    def scatter(x, targets, sums, tops, bits, count, period, W: tl.constexpr):
+        lanes = tl.arange(0, W)
+        row = tl.load(x + tl.program_id(0) * W + lanes)
+        at = tl.load(targets + tl.program_id(0)) + lanes % period
+        tl.atomic_add(sums + at, row, mask=lanes != 1)
+        tl.atomic_max(tops + at, row - 5)
+        tl.atomic_xor(bits + at, row.to(tl.int32))
+        tl.atomic_add(count, 1)
+
+    x = whole_numbers(300, width)
+    targets = np.random.default_rng(1).integers(0, 5000, 300).astype(np.int32) // np.arange(
+        1, 301, dtype=np.int32
+    )
+    found = [np.zeros(5100, np.float32), np.full(5100, -np.inf, np.float32), np.zeros(5100, np.int32)]
+    expected, count = [array.copy() for array in found], np.zeros(1, np.int64)
+    scatter[(300,)](x, targets, *found, count, period, width)
+    at = targets[:, None] + np.arange(width) % period
+    np.add.at(expected[0], at, x * (np.arange(width) != 1))
+    np.maximum.at(expected[1], at, x - 5)
+    np.bitwise_xor.at(expected[2], at, x.astype(np.int32))
+    np.testing.assert_equal(found, expected)
+    assert count[0] == 300
+
+
+def test_an_atomic_that_the_kernel_reads_back_is_not_deferred(vectors):
+    @triton.jit
+    def bump(cells, seen):
+        tl.atomic_add(cells + tl.arange(0, 16), 3)
+        tl.store(seen + tl.arange(0, 16), tl.load(cells + tl.arange(0, 16)))
+
+    cells, seen = np.ones(16, np.int32), np.zeros(16, np.int32)
+    bump[(1,)](cells, seen)
+    assert seen.tolist() == [4] * 16
+
+
+def test_carried_tiles_change_together(vectors):
+    @triton.jit
+    def turn(x, y, steps):
+        at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        a, b = tl.load(x + at), tl.load(y + at)
+        for _ in range(steps):
+            a, b = tl.trans(b), tl.dot(b, a, a) % 3
+        tl.store(x + at, a)
+        tl.store(y + at, b)
+
+    x, y = whole_numbers(2, 16, 16)
+    a, b = x.copy(), y.copy()
+    for _ in range(3):
+        a, b = b.T, np.fmod(b @ a + a, 3)
+    turn[(1,)](x, y, 3)
+    np.testing.assert_array_equal([x, y], [a, b])
+
+
+@triton.jit
+def product(
+    a,
+    b,
+    c,
+    m,
+    n,
+    k,
+    a_strides,
+    b_strides,
+    T: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+):
+    rows, cols = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
+    total = tl.full((BM, BN), 1, c.dtype.element_ty)
+    for start in range(0, k, BK):
+        inner = start + tl.arange(0, BK)
+        left = tl.load(
+            a + rows[:, None] * a_strides[0] + inner[None, :] * a_strides[1],
+            mask=(rows[:, None] < m) & (inner[None, :] < k),
+            other=0,
+        )
+        right = tl.load(
+            b + inner[:, None] * b_strides[0] + (cols % n)[None, :] * b_strides[1],
+            mask=inner[:, None] < k,
+            other=0,
+        )
+        total = tl.dot(left.to(T), right.to(T), total, out_dtype=total.dtype)
+    tl.store(c + rows[:, None] * n + cols[None, :], total, mask=(rows[:, None] < m) & (cols[None, :] < n))
+
+
+@pytest.mark.parametrize(
+    "dtype, orders, blocks",
+    [
+        (tl.float32, "CC", (32, 128, 16)),
+        (tl.float32, "CF", (16, 64, 32)),
+        (tl.float64, "FC", (64, 4, 16)),
+        (tl.bfloat16, "CC", (32, 64, 32)),
+        (tl.bfloat16, "CF", (64, 32, 64)),
+        (tl.float8e4nv, "FF", (16, 16, 32)),
+        (tl.int8, "CF", (1, 32, 32)),
+    ],
+)
+def test_products_in_every_form(vectors, dtype, orders, blocks):
+    m, n, k = 37, 150, 70
+    stored = {tl.int8: np.int32, tl.float64: np.float64}.get(dtype, np.float32)
+    a = np.asarray(whole_numbers(m, k, dtype=stored), order=orders[0])
+    b = np.asarray(whole_numbers(k, n, dtype=stored, seed=1), order=orders[1])
+    c = np.zeros((m, n), stored)
+    strides = [tuple(stride // x.itemsize for stride in x.strides) for x in (a, b)]
+    product[triton.cdiv(m, blocks[0]), triton.cdiv(n, blocks[1])](a, b, c, m, n, k, *strides, dtype, *blocks)
+    np.testing.assert_array_equal(c, a @ b + 1)
