@@ -11,7 +11,8 @@ typedef struct CPrinter {
     int lanes;
     int *numbers; /* by id; 0 until the value is first printed */
     int last_number;
-    Map line_marks; /* by the place in the source */
+    Map lines;                   /* for `span_line` */
+    const Source *marked_source; /* that the last #line was of */
 } CPrinter;
 
 /* Such as `f32`, `f32v` and `mask`. */

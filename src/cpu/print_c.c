@@ -1,4 +1,5 @@
 /* Prints a function of scalars and vectors as C: its control flow, and the entry point that runs programs. */
+#include "base/lines.h"
 #include "cpu/c_text.h"
 #include "cpu/passes.h"
 
@@ -114,15 +115,12 @@ static void mark_line(CPrinter *printer, Span span)
 {
     if (!printer->target.marks_lines || span.source == NULL)
         return;
-    const char *place = span.source->text + span.begin, *mark = map_get_pointer(&printer->line_marks, place);
-    if (mark == NULL) {
-        Text text = {printer->context};
-        text_printf(&text, "\n#line %d ", span_position(span).line);
-        text_append_quoted(&text, span.source->path);
-        mark = text_string(&text);
-        map_put_pointer(printer->context, &printer->line_marks, place, (void *)mark);
+    text_printf(&printer->text, "\n#line %d", span_line(printer->context, &printer->lines, span));
+    if (span.source != printer->marked_source) {
+        text_append(&printer->text, " ");
+        text_append_quoted(&printer->text, span.source->path);
     }
-    text_append(&printer->text, mark);
+    printer->marked_source = span.source;
 }
 
 static void print_block(CPrinter *printer, const Block *block, int depth)

@@ -2,7 +2,7 @@
 #include "front/gluon/gluon.h"
 
 /* Deep enough for any tree that the parser gives, and shallow enough for a thread's stack. */
-enum { MAX_DEPTH = 2 * MAX_TREE_HEIGHT, MAX_STEPS = 1 << 21 };
+enum { MAX_DEPTH = 2 * MAX_TREE_HEIGHT, MAX_STEPS = 1 << 21, MAX_VALUES = 1 << 17 };
 
 static noreturn void fail_with(Front *front, tilec_status status, Text *cause)
 {
@@ -58,6 +58,9 @@ void front_count_step(Front *front)
     if (++front->steps > MAX_STEPS)
         fail_at(front->context, TILEC_ERROR_RESOURCES, front->builder.span,
                 "the kernel unrolls to more than %d statements", MAX_STEPS);
+    if (front->builder.function->value_count > MAX_VALUES)
+        fail_at(front->context, TILEC_ERROR_RESOURCES, front->builder.span,
+                "the kernel unrolls to more than %d operations; make a static_range a range", MAX_VALUES);
 }
 
 /* The first frame stands for the host, which calls the kernel. */

@@ -201,6 +201,11 @@ static bool changes_mbarrier_alone(const Op *op)
 
 static bool has_hazard(const Walk *walk, const Pending *pending, const Op *op, const Pending *accesses)
 {
+    enum {
+        MAX_PENDING = 512
+    }; /* one barrier in so many accesses costs nothing, and keeps this walk linear */
+    if (pending->count >= MAX_PENDING && accesses->count > 0)
+        return true;
     const Region *scratch = scratch_region(walk->shared, op);
     for (int i = 0; i < pending->count; i++) {
         Access earlier = pending->items[i];

@@ -2,6 +2,7 @@
 #include "gpu/ptx.h"
 
 #include "base/bits.h"
+#include "base/lines.h"
 #include "gpu/ptx_printer.h"
 #include "gpu/select.h"
 #include "ir/thread.h"
@@ -229,7 +230,7 @@ static void print_place(Printer *printer, Span span)
     const char *start = span.source->text + span.begin, *place = map_get_pointer(&printer->places, start);
     if (place == NULL) {
         place = string_printf(printer->context, ".loc %d %d 0\n", file_number(printer, span.source->path),
-                              span_position(span).line);
+                              span_line(printer->context, &printer->lines, span));
         map_put_pointer(printer->context, &printer->places, start, (void *)place);
     }
     if (printer->last_place == NULL ||

@@ -16,6 +16,7 @@ typedef struct Printer {
 
     LIST(const char *) files;
     Map places; /* from a span's start to its `.loc` line */
+    Map lines;  /* for `span_line` */
     const char *last_place;
 } Printer;
 
