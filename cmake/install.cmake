@@ -34,6 +34,7 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT tilec NAMESPACE tilec:: FILE tilecTargets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(tilecConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/tilecConfig.cmake ${PROJECT_BINARY_DIR}/tilecConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES python/tilec/ops/kernels.py RENAME operations.py DESTINATION ${package_folder})
 
 # The paths in tilec.pc are relative to itself, so that the prefix may be chosen late, or moved.
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

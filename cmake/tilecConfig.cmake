@@ -4,6 +4,9 @@ include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/tilecTargets.cmake)
 
+# The kernels of the ready-made operations, for tilec_add_kernels.
+set(tilec_OPERATIONS ${CMAKE_CURRENT_LIST_DIR}/operations.py)
+
 # tilec_add_kernels(NAME WORD...)
 #
 # Makes NAME a static library of kernels that are built ahead of time, with the header NAME.h. The words are those

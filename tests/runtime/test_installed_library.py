@@ -90,3 +90,11 @@ def test_a_transformer_block_runs_without_the_library(backend, prefix, tmp_path)
         want
     )
     assert error < (5e-3 if backend == "cuda" else 1e-5)  # a GPU multiplies float32 as tf32
+
+
+def test_ready_made_operations_as_c_functions(prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples/operations", tmp_path / "source")
+    build_project(
+        source, tmp_path / "build", prefix, "-DCMAKE_C_FLAGS=-O0 -Wall -Werror", "-DTARGETS=portable"
+    )
+    assert run(tmp_path / "build/shift_rows").split() == [b"%d" % -sum(range(width)) for width in (64, 128)]

@@ -99,7 +99,7 @@ static const char support[] =
     "    while (granule > 1 && granule * threads > count)\n"
     "        granule /= 2;\n"
     "    Sharing sharing = {entry, {arguments, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, "
-    "threads, 1, print},\n"
+    "print},\n"
     "                       (char *)(((uintptr_t)run->scratch + 63) / 64 * 64), scratch_stride, count,\n"
     "                       threads == 1 ? count : call_cdiv(count, 8 * threads * granule) * granule, 0, "
     "TILEC_RUN_OK};\n"
