@@ -60,8 +60,9 @@ static bool keeps_width(const Op *op)
 
 #define UNARY(text) "asm(\"" text " %1,%0\":\"=v\"(@r):\"v\"(@0));"
 #define BINARY(text) "asm(\"" text " %2,%1,%0\":\"=v\"(@r):\"v\"(@0),\"v\"(@1));"
+#define SWAPPED(text) "asm(\"" text " %1,%2,%0\":\"=v\"(@r):\"v\"(@0),\"v\"(@1));"
 #define COMPARE(text) "asm(\"" text ",%2,%1,%0\":\"=k\"(@r):\"v\"(@0),\"v\"(@1));"
-#define UNLESS_NAN(text) "{mask m;asm(\"vcmpord@s %1,%1,%0\":\"=k\"(m):\"v\"(@1));@r=@0;" \
+#define UNLESS_NAN(tested, text) "{mask m;asm(\"vcmpord@s %1,%1,%0\":\"=k\"(m):\"v\"(" tested "));@r=@0;" \
     "asm(\"" text " %1,%0,%0%{%2%}\":\"+v\"(@r):\"v\"(@1),\"Yk\"(m));}"
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
@@ -103,8 +104,8 @@ static const Instruction instructions[] = {
     /* x86's min and max give their second operand if either is NaN. */
     {OP_MIN, X86, FLOATS, BINARY("vmin@s"), has_number_on_right},
     {OP_MAX, X86, FLOATS, BINARY("vmax@s"), has_number_on_right},
-    {OP_MIN, AVX512, FLOATS, UNLESS_NAN("vmin@s")},
-    {OP_MAX, AVX512, FLOATS, UNLESS_NAN("vmax@s")},
+    {OP_MIN, AVX512, FLOATS, UNLESS_NAN("@1", "vmin@s")},
+    {OP_MAX, AVX512, FLOATS, UNLESS_NAN("@1", "vmax@s")},
     {OP_MIN, AVX512, INTS_64, BINARY("vpmin@m@s")},
     {OP_MAX, AVX512, INTS_64, BINARY("vpmax@m@s")},
     {OP_MIN, X86, INTS_32, BINARY("vpmin@m@s")},
@@ -115,6 +116,14 @@ static const Instruction instructions[] = {
     {OP_MAX, SCALAR, FLOATS, "@r=@0>@1||@1!=@1?@0:@1;"},
     {OP_MIN, SCALAR, ANY, "@r=@0<@1?@0:@1;"},
     {OP_MAX, SCALAR, ANY, "@r=@0>@1?@0:@1;"},
+    {OP_MIN_OR_NAN, X86, ANY, SWAPPED("vmin@s"), has_number_on_right},
+    {OP_MAX_OR_NAN, X86, ANY, SWAPPED("vmax@s"), has_number_on_right},
+    {OP_MIN_OR_NAN, AVX512, ANY, UNLESS_NAN("@0", "vmin@s")},
+    {OP_MAX_OR_NAN, AVX512, ANY, UNLESS_NAN("@0", "vmax@s")},
+    {OP_MIN_OR_NAN, VECTORS, ANY, CHOOSE("(@M)((@0<@1)|(@0!=@0))", "@0", "@1")},
+    {OP_MAX_OR_NAN, VECTORS, ANY, CHOOSE("(@M)((@0>@1)|(@0!=@0))", "@0", "@1")},
+    {OP_MIN_OR_NAN, SCALAR, ANY, "@r=@0<@1||@0!=@0?@0:@1;"},
+    {OP_MAX_OR_NAN, SCALAR, ANY, "@r=@0>@1||@0!=@0?@0:@1;"},
 
     {OP_FMA, X86, FLOATS, "@r=fma_@s(@0,@1,@2);"},
     {OP_FMA, SCALAR, FLOATS, "@r=__builtin_fma@f(@0,@1,@2);"},
@@ -162,6 +171,7 @@ static const Instruction instructions[] = {
     {OP_CAST, AVX512, ONLY(F32), "@r=to_bf16(@0);", .results = ONLY(BF16)},
     {OP_CAST, X86, ONLY(F16), UNARY("vcvtph2ps")},
     {OP_CAST, X86, ONLY(F32), UNARY("vcvtps2ph $0,"), .results = ONLY(F16)},
+    {OP_CAST, X86, ONLY(F32), UNARY("vcvtps2pd"), .results = ONLY(F64)},
     {OP_CAST, X86, INTS_8_16, UNARY("vpmov@xx@sd"), .results = INTS_32},
     {OP_CAST, X86, INTS_32, UNARY("vpmov@xxdq"), .results = INTS_64},
     {OP_CAST, AVX512, WIDE_INTS, UNARY("vpmov@s@S"), .results = INTS_32 | INTS_8_16},

@@ -79,14 +79,6 @@ static Value *build_scale(Builder *builder, Value *number, Value *power)
     return number;
 }
 
-static Value *build_nan_keeping(Builder *builder, Opcode opcode, Value *left, Value *right)
-{
-    Value *wins = opcode == OP_MIN_OR_NAN ? build_binary(builder, OP_LT, left, right)
-                                          : build_binary(builder, OP_LT, right, left);
-    return build_select(builder, build_binary(builder, OP_OR, wins, build_binary(builder, OP_NE, left, left)),
-                        left, right);
-}
-
 static Value *build_wide(Rewriter *rewriter, Opcode opcode, Value **operands)
 {
     const CpuTarget *target = rewriter->state;
@@ -127,9 +119,6 @@ static Value *build_wide(Rewriter *rewriter, Opcode opcode, Value **operands)
         if (!is_vector || target->vectors != CPU_AVX512)
             return build_scale(builder, left, right);
         break;
-    case OP_MIN_OR_NAN:
-    case OP_MAX_OR_NAN:
-        return build_nan_keeping(builder, opcode, left, right);
     default:
         break;
     }
