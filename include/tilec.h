@@ -32,6 +32,7 @@ typedef enum tilec_status {
     TILEC_ERROR_HOST = 9,          /* a callback of the caller reported a failure */
     TILEC_ERROR_MEMORY = 10,       /* out of memory */
     TILEC_ERROR_INTERNAL = 11,     /* a fault in tilec itself */
+    TILEC_ERROR_SCHEDULE = 12,     /* a step of a TensorIR schedule is not legal */
 } tilec_status;
 
 /* ---- Reports ---- */
@@ -184,6 +185,7 @@ typedef struct tilec_definition {
      * `resume` gets what `suspend` returned. */
     void *(*suspend)(void);
     void (*resume)(void *state);
+    bool is_tensorir; /* set by the library: the kernel is a TensorIR function, which makes its own grids */
 } tilec_definition;
 
 /* Makes a kernel of a host's function. Names and parameters are copied. */
@@ -325,6 +327,52 @@ typedef struct tilec_build_request {
 /* Gives a C file and its header, each for `tilec_free`, whose functions need nothing of tilec's to run. */
 TILEC_API tilec_status tilec_build(const tilec_build_request *request, char **source, char **header,
                                    tilec_report **report);
+
+/* ---- TensorIR ---- */
+
+/* A function of TVMScript. It never changes: a schedule gives a new one. Wherever `text` is not NULL it is
+ * the source, and `path` only labels messages. Text that comes back is for `tilec_free`. */
+typedef struct tilec_tensorir tilec_tensorir;
+
+/* Gives the values of a function's outside names. `expression` is Python, such as "config.width", and
+ * `*answer` is its value as TVMScript, valid until the next call; NULL for an object that has no such
+ * spelling, but may have attributes or be called. After TILEC_HOST_FAILED it says why. */
+typedef struct tilec_tensorir_host {
+    void *state;
+    tilec_host_answer (*evaluate)(void *state, const char *expression, const char **answer);
+} tilec_tensorir_host;
+
+/* Reads a function, decorated or not. `name` is "f", "Module.f", "f:2" for the second of that name, or NULL
+ * if there is just one. With no `host`, the file's top level defines the outside names. */
+TILEC_API tilec_status tilec_tensorir_read(const char *path, const char *text, const char *name,
+                                           const tilec_tensorir_host *host, tilec_tensorir **function,
+                                           tilec_report **report);
+
+/* Applies steps written as Python, such as "i, j = get_loops('C')\nsplit(i, [None, 16])". `*answer`, unless
+ * `answer` is NULL, is the value of the last one. Handles in it, such as "loop(7)", serve in later steps. */
+TILEC_API tilec_status tilec_tensorir_schedule(const tilec_tensorir *function, const char *path,
+                                               const char *text, tilec_tensorir **result, char **answer,
+                                               tilec_report **report);
+
+/* Checks the function, and makes a kernel of it that does not depend on it. `tilec_kernel_load` does the same
+ * for a file of TVMScript. A call needs no grid, and must give each tensor's shape. `tilec_compile` and
+ * `tilec_emit` need no arguments either. */
+TILEC_API tilec_status tilec_tensorir_kernel(const tilec_tensorir *function, tilec_kernel **kernel,
+                                             tilec_report **report);
+
+TILEC_API tilec_status tilec_tensorir_print(const tilec_tensorir *function, char **text,
+                                            tilec_report **report);
+
+/* Sets `*difference` to NULL if the two are the same but for names, or else to what differs first. */
+TILEC_API tilec_status tilec_tensorir_compare(const tilec_tensorir *first, const tilec_tensorir *second,
+                                              char **difference, tilec_report **report);
+
+/* Restores the indentation of a flat paste, with a warning wherever there was a choice. */
+TILEC_API tilec_status tilec_tensorir_reindent(const char *path, const char *text, char **result,
+                                               tilec_report **report);
+
+/* Accepts NULL. */
+TILEC_API void tilec_tensorir_destroy(tilec_tensorir *function);
 
 /* ---- Devices and the cache ---- */
 

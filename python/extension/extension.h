@@ -191,4 +191,8 @@ PyObject *kernel_bind_tuned(Kernel *kernel, PyObject *const *arguments, Py_ssize
 
 extern PyMethodDef device_functions[];
 
+/* ---- tensorir.c ---- */
+
+extern PyMethodDef tensorir_functions[];
+
 #endif

@@ -90,6 +90,7 @@ PyMODINIT_FUNC PyInit__core(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilec._core", NULL, -1, module_functions};
     PyObject *module = make_library() ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, device_functions) != 0 ||
+                   PyModule_AddFunctions(module, tensorir_functions) != 0 ||
                    PyModule_AddObjectRef(module, "Kernel", library.kernel_type) != 0 ||
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", library.dtype_names) != 0 ||
                    PyModule_AddStringConstant(module, "VERSION", tilec_version()) != 0))

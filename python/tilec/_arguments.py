@@ -13,7 +13,7 @@ from ._core import DTYPE_NAMES
 from .errors import ArgumentError
 from .language._types import constexpr, dtype, from_foreign_dtype
 from .runtime._source import SourceFunction
-from .runtime._tensors import MockTensor, TensorWrapper
+from .runtime._tensors import TensorWrapper
 from .runtime.driver import current_stream
 from .tools.tensor_descriptor import TensorDescriptor
 
@@ -97,7 +97,7 @@ def tensor_fields(tensor: Any) -> tuple[object, ...]:
     else:
         sized = tensor
     is_read_only = False
-    if hasattr(sized, "untyped_storage") or isinstance(sized, MockTensor):
+    if hasattr(sized, "stride"):
         shape, strides = tuple(sized.shape), sized.stride()
     elif hasattr(sized, "__array_interface__"):
         shape, strides = sized.shape, tuple(stride // sized.itemsize for stride in sized.strides)

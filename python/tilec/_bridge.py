@@ -13,7 +13,7 @@ from ._core import Kernel
 from ._host import Host
 from .compiler.compiler import CompiledKernel, Variant
 from .compiler.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
-from .errors import ArgumentError, KernelError
+from .errors import ArgumentError, KernelError, ScheduleError
 from .runtime.driver import active_gpu, current_stream
 from .runtime.errors import OutOfResources
 
@@ -74,6 +74,7 @@ _ERRORS: dict[int, type[Exception]] = {
     8: KernelError,
     9: CompilationError,
     10: MemoryError,
+    12: ScheduleError,
 }
 
 _this_thread = threading.local()

@@ -11,3 +11,7 @@ class ArgumentError(TritonError, TypeError, ValueError):
 
 class KernelError(TritonError, RuntimeError):
     """A kernel went wrong while it ran: an assertion failed, or a checking back end found a fault."""
+
+
+class ScheduleError(TritonError, RuntimeError):
+    """A step of a TensorIR schedule is not legal. The schedule is as it was before."""

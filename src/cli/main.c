@@ -37,8 +37,12 @@ Job prepare_job(const Options *options)
         .target = options->target,
     };
     tilec_report *report;
-    settle(tilec_kernel_load(options->operands.items[0], NULL, options->kernel, &job.kernel, &report),
+    tilec_tensorir *scheduled = options->schedule != NULL ? read_tensorir(options) : NULL;
+    settle(scheduled != NULL
+               ? tilec_tensorir_kernel(scheduled, &job.kernel, &report)
+               : tilec_kernel_load(options->operands.items[0], NULL, options->kernel, &job.kernel, &report),
            &report);
+    tilec_tensorir_destroy(scheduled);
     for (size_t i = 0; i < count; i++) {
         job.arguments[i] = parse_argument(options->operands.items[i + 1]);
         if (i > 0 && job.arguments[i].name == NULL && job.arguments[i - 1].name != NULL)
@@ -129,11 +133,11 @@ static void show_outputs(const Job *job, const tilec_variant *variant)
 
 static void run(const Options *options)
 {
-    if (options->grid == NULL)
-        quit(EXIT_USAGE, "say how many programs to run, as in --grid 1 or --grid 'cdiv(n,BLOCK)'");
     if (options->check != NULL)
         setenv("TILEC_CHECK", "1", true);
     Job job = prepare_job(options);
+    if (options->grid == NULL && !tilec_kernel_definition(job.kernel)->is_tensorir)
+        quit(EXIT_USAGE, "say how many programs to run, as in --grid 1 or --grid 'cdiv(n,BLOCK)'");
     for (size_t i = 0; i < options->saves.count; i++)
         tensor_to_save(&job, options->saves.items[i]); /* so that a slip does not cost a long run */
     if (job.call.device.kind == TILEC_DEVICE_CUDA)
@@ -163,11 +167,15 @@ static tilec_format parse_format(const char *text)
     for (size_t format = 0; format < sizeof names / sizeof *names; format++)
         if (strcmp(names[format], text) == 0)
             return (tilec_format)format;
-    quit(EXIT_USAGE, "--format is ir, c, ptx, source-ir, layout-ir or thread-ir, not '%s'", text);
+    quit(EXIT_USAGE, "--format is ir, c, ptx, source-ir, layout-ir, thread-ir or tvmscript, not '%s'", text);
 }
 
 static void emit(const Options *options)
 {
+    if (options->format != NULL && strcmp(options->format, "tvmscript") == 0) {
+        print_tensorir(options);
+        return;
+    }
     tilec_format format = parse_format(options->format != NULL ? options->format : "ir");
     Job job = prepare_job(options);
     if (job.call.target == NULL &&
@@ -212,6 +220,8 @@ int main(int count, char **words)
         run(&options);
     else if (options.command == COMMAND_EMIT)
         emit(&options);
+    else if (options.command == COMMAND_REINDENT)
+        reindent_command(&options);
     else if (options.command == COMMAND_LAYOUT)
         draw_layout_command(&options);
     else

@@ -44,6 +44,8 @@ static const struct CommandInfo {
      "  tilec layout 'BlockedLayout([1,2],[8,4],[2,1],[1,0])' 16,8\n"
      "  tilec layout 'SwizzledSharedLayout(1,1,8,[1,0])' 32,32 --output banks.svg \\\n"
      "      --access 'BlockedLayout([1,1],[32,1],[1,4],[0,1])'\n"},
+    {COMMAND_REINDENT, "reindent", "FILE", "restore the indentation of pasted TVMScript",
+     "\nEach statement goes as far out as it can. A warning marks each that could also go further in.\n"},
     {COMMAND_CACHE, "cache", "[--export FILE] [--clear]", "show or clear the disk cache", ""},
     {0},
 };
@@ -59,10 +61,12 @@ static const struct OptionInfo {
     {COMPILING, "--kernel", "NAME", "which kernel, if the file has several", FIELD(kernel)},
     {COMPILING, "--grid", "GRID", "up to three expressions over the arguments: 'cdiv(n,BLOCK),rows'",
      FIELD(grid)},
+    {COMMAND_RUN | COMMAND_EMIT, "--schedule", "FILE", "steps to apply to a TensorIR function first",
+     FIELD(schedule)},
     {COMMAND_RUN, "--save", "NAME=FILE", "write a tensor to a .npy file afterwards; may be repeated",
      FIELD(saves)},
     {COMMAND_RUN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
-    {COMMAND_EMIT, "--format", "FORMAT", "ir (the default), c, ptx, source-ir, layout-ir or thread-ir",
+    {COMMAND_EMIT, "--format", "FORMAT", "ir (the default), c, ptx, source-ir, layout-ir, thread-ir or tvmscript",
      FIELD(format)},
     {COMMAND_LAYOUT, "--format", "FORMAT", "text, color or svg; by default, what suits the output",
      FIELD(format)},
@@ -70,7 +74,7 @@ static const struct OptionInfo {
      FIELD(bits)},
     {COMMAND_LAYOUT, "--access", "LAYOUT", "mark the bank conflicts of this distributed layout",
      FIELD(access)},
-    {COMMAND_EMIT | COMMAND_LAYOUT, "--output", "FILE", "write to a file", FIELD(output)},
+    {COMMAND_EMIT | COMMAND_LAYOUT | COMMAND_REINDENT, "--output", "FILE", "write to a file", FIELD(output)},
     {COMMAND_BUILD, "--output", "STEM", "write STEM.c and STEM.h", FIELD(output)},
     {COMMAND_BUILD, "--recorded", NULL,
      "the file is not Python, but a list of launches that TILEC_RECORD wrote", FIELD(recorded)},
@@ -95,11 +99,11 @@ static const struct OptionInfo {
 
 static void print_overview(FILE *stream)
 {
-    fputs("tilec compiles and runs Triton and Gluon kernels from Python files, without Python.\n\n"
+    fputs("tilec compiles and runs Triton, Gluon and TensorIR kernels from Python files, without Python.\n\n"
           "Usage: tilec COMMAND [OPTION...]\n\nCommands:\n",
           stream);
     for (const struct CommandInfo *command = commands; command->name != NULL; command++)
-        fprintf(stream, "  %-8s%s\n", command->name, command->summary);
+        fprintf(stream, "  %-10s%s\n", command->name, command->summary);
     fputs("\n`tilec COMMAND --help` says more, and `tilec --version` gives the version.\n\n"
           "Exit status: 0 done; 1 the kernel does not compile; 2 a wrong option, argument or input file;\n"
           "3 a device, compiler or disk failed; 4 the kernel went wrong as it ran; 5 a fault in tilec.\n",

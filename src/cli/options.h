@@ -9,7 +9,8 @@ typedef enum Command {
     COMMAND_EMIT = 2,
     COMMAND_CACHE = 4,
     COMMAND_BUILD = 8,
-    COMMAND_LAYOUT = 16
+    COMMAND_LAYOUT = 16,
+    COMMAND_REINDENT = 32
 } Command;
 
 typedef struct Words {
@@ -23,7 +24,7 @@ typedef struct Options {
     Words operands, saves;
     const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *recorded, *export;
     const char *num_warps, *num_stages, *num_ctas;
-    const char *bits, *access;
+    const char *bits, *access, *schedule;
     const char *debug, *no_fp_fusion, *reorder_sums, *check, *clear;
 } Options;
 
@@ -32,6 +33,11 @@ Options parse_options(int count, char **words);
 
 /* 0 if the text is NULL. */
 int parse_count(const char *option, const char *text);
+
+/* tensorir.c. A function with the schedule applied to it, if one is given. */
+tilec_tensorir *read_tensorir(const Options *options);
+void print_tensorir(const Options *options);
+void reindent_command(const Options *options);
 
 /* layout.c */
 void draw_layout_command(const Options *options);

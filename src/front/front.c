@@ -156,6 +156,23 @@ Function *front_compile(Context *context, const tilec_host *host, const tilec_ob
     return options->is_gluon ? resolve_schemes(function, options->gpu_capability > 0) : function;
 }
 
+Value *front_call_library(Builder *builder, const FrontOptions *options, const char *name, int count,
+                          Value *const *arguments)
+{
+    Front *front = front_start(builder->context, NULL, options);
+    front->builder = *builder;
+    const Object **items = NEW_ARRAY(builder->context, const Object *, count);
+    for (int i = 0; i < count; i++)
+        items[i] = tensor_new(front, arguments[i]);
+    const Object *result =
+        front_call(front, library_get(front, "libdevice", name), (Items){items, NULL, count});
+    ValueList values = {0};
+    object_flatten(front, tensor_from(front, result), &values);
+    front->builder.may_fuse = builder->may_fuse;
+    *builder = front->builder;
+    return values.items[0];
+}
+
 FrontSignature front_signature(Context *context, const tilec_object *kernel)
 {
     Front *front = front_start(context, NULL, NULL);

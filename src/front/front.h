@@ -34,6 +34,11 @@ typedef struct FrontOptions {
 struct Function *front_compile(Context *context, const tilec_host *host, const tilec_object *kernel,
                                const tilec_object *arguments, const FrontOptions *options);
 
+/* Builds a function of libdevice, such as "exp", for IR that does not come from a kernel's source. */
+struct Builder;
+struct Value *front_call_library(struct Builder *builder, const FrontOptions *options, const char *name,
+                                 int count, struct Value *const *arguments);
+
 /* One parameter as the kernel's `def` declares it, for callers that cannot ask Python. */
 typedef struct FrontParameter {
     const char *name;

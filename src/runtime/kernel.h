@@ -13,11 +13,12 @@ typedef Function *BuildFunction(Context *context, void *function, const tilec_ob
 
 struct tilec_kernel {
     tilec_definition definition;
-    Context *context;            /* holds what is fixed when the kernel is made */
-    BuildFunction *build;        /* if not NULL, it stands in for the host and the front end */
-    const struct Script *script; /* for a kernel from a source file */
-    bool is_decorated;           /* there, with @autotune or @heuristics */
-    const tilec_value *defaults; /* NULL, or one for each parameter */
+    Context *context;              /* holds what is fixed when the kernel is made */
+    BuildFunction *build;          /* if not NULL, it stands in for the host and the front end */
+    const struct Script *script;   /* for a kernel from a source file */
+    bool is_decorated;             /* there, with @autotune or @heuristics */
+    const tilec_value *defaults;   /* NULL, or one for each parameter */
+    struct TensorKernel *tensorir; /* for a TensorIR function, whose launches have the variants */
     _Atomic(struct Table *) table;
     size_t variant_count;
     uint64_t *recorded; /* the launches that TILEC_RECORD has */

@@ -8,6 +8,7 @@
 #include "runtime/report.h"
 #include "runtime/script.h"
 #include "runtime/staging.h"
+#include "runtime/tensorir.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -57,6 +58,8 @@ tilec_status run_variant(const Variant *variant, const Binding *binding, tilec_r
 tilec_status dispatch_call(tilec_kernel *kernel, const tilec_call *call, bool runs,
                            const tilec_variant **result, tilec_report **report)
 {
+    if (kernel->tensorir != NULL)
+        return tensorir_dispatch(kernel, call, runs, result, report);
     Binding binding;
     CudaScope scope;
     const Variant *variant = NULL;
@@ -105,6 +108,8 @@ tilec_status tilec_compile(tilec_kernel *kernel, const tilec_call *call, const t
 static tilec_status emit_call(tilec_kernel *kernel, const tilec_call *call, const Variant *model,
                               tilec_format format, char **text, tilec_report **report)
 {
+    if (kernel->tensorir != NULL)
+        return tensorir_emit(kernel, call, format, text, report);
     Binding binding;
     *text = NULL;
     tilec_status status = bind_call(&binding, kernel, call, report);

@@ -2,7 +2,9 @@
 
 #include "runtime/dtypes.h"
 #include "runtime/files.h"
+#include "runtime/tensorir.h"
 #include "syntax/syntax.h"
+#include "tensorir/script.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -134,6 +136,17 @@ static const tilec_value *read_defaults(Context *context, const tilec_kernel *ke
     return defaults;
 }
 
+const Source *script_source(Context *context, const char *path, const char *text)
+{
+    path = path ? path : "<source>";
+    const Source *source =
+        text ? source_decode(context, path, text, strlen(text)) : read_source(context, path);
+    if (source == NULL)
+        fail_at(context, errno == ENOENT ? TILEC_ERROR_ARGUMENT : TILEC_ERROR_ENVIRONMENT, NO_SPAN,
+                "cannot read %s: %s", path, strerror(errno));
+    return source;
+}
+
 typedef struct Request {
     const char *path, *text, *name;
 } Request;
@@ -141,15 +154,14 @@ typedef struct Request {
 static void load(Context *context, tilec_kernel *kernel, const void *argument)
 {
     const Request *request = argument;
-    const char *path = request->path ? request->path : "<source>";
     Script *script = NEW(context, Script);
     script->is_on_disk = request->text == NULL;
     script->name = request->name ? string_printf(context, "%s", request->name) : NULL;
-    script->source = request->text ? source_decode(context, path, request->text, strlen(request->text))
-                                   : read_source(context, path);
-    if (script->source == NULL)
-        fail_at(context, errno == ENOENT ? TILEC_ERROR_ARGUMENT : TILEC_ERROR_ENVIRONMENT, NO_SPAN,
-                "cannot read %s: %s", path, strerror(errno));
+    script->source = script_source(context, request->path, request->text);
+    if (tir_is_script(script->source)) {
+        tensorir_define(kernel, tir_read(context, script->source, request->name, NULL));
+        return;
+    }
 
     const ScriptHost *host = open_host(context, script);
     const FileKernel *file = host->kernel;

@@ -7,6 +7,9 @@
 
 typedef struct Script Script;
 
+/* `text`, labelled with the path; or if that is NULL, the file. */
+const Source *script_source(Context *context, const char *path, const char *text);
+
 /* A fresh host in the context. It fills in lazily, so threads could not share one. An OBJECT argument's
  * handle is the text of an expression, which the host evaluates at the file's end. */
 OpenHost script_open(Context *context, const Script *script, const FileKernel **kernel);
