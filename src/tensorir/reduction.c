@@ -119,6 +119,9 @@ static const char *read_updates(const TirStmt *block, TirReduction *reduction, T
             LIST_PUSH(block->context, values, tir_rewrite(&names, value));
         }
     }
+    int name_count = order.count - stores.count;
+    if (stores.count > 1 && name_count > 0 && name_count < stores.count)
+        return "its body stores some values by name and some directly";
     return stores.count == 0 ? "its body stores nothing" : NULL;
 }
 

@@ -18,7 +18,7 @@ import tilec
 
 PRIMITIVES = """rfactor reduction split_fuse reorder for_kind cache_read_write compute_at compute_inline blockize
     tensorize set_scope storage_align utilities error"""
-ABSENT = """tvm.te tvm.topi tvm_ffi tvm.s_tir.tensor_intrin tvm.s_tir.tensor_intrin.arm_cpu
+ABSENT = """tvm.te tvm.topi tvm.s_tir.tensor_intrin tvm.s_tir.tensor_intrin.arm_cpu
     tvm.s_tir.tensor_intrin.hexagon tvm.s_tir.tensor_intrin.rocm tvm.s_tir.tensor_intrin.x86"""
 
 
@@ -58,6 +58,7 @@ def supply_modules():
         return again
 
     add_module(types.ModuleType("tvm.testing"), parameter=parameter)
+    add_module(types.ModuleType("tvm_ffi"), structural_hash=lambda module: hash(module.script()))
     add_module(types.ModuleType("tvm.tirx.expr"), IntImm=tvm.tirx.IntImm)
     add_module(
         types.ModuleType("tvm.s_tir.schedule.testing"),
@@ -76,7 +77,7 @@ class Tally:
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" and not report.skipped:
-            name = re.sub(r".*test_tir_schedule_|\.py|\[.*", "", report.nodeid)
+            name = re.sub(r"^[^:]*test_tir_schedule_|\.py|\[.*", "", report.nodeid)
             crash = getattr(report.longrepr, "reprcrash", None)
             self.failures[name] = self.failures.get(name) or (
                 crash.message.splitlines()[0] if crash else None

@@ -71,6 +71,16 @@ class Node:
         return self == other
 
 
+class SRef(NamedTuple):
+    """A statement's place in one schedule."""
+
+    schedule: Schedule
+    stmt: Node
+
+    def same_as(self, other: object) -> bool:
+        return self == other
+
+
 class Trace:
     """The steps so far. Run with `sch` a fresh schedule, they do the same again; so does `tilec run --schedule`."""
 
@@ -145,6 +155,10 @@ class Schedule:
         return IRModule(self._functions)
 
     @property
+    def state(self) -> Schedule:
+        return self
+
+    @property
     def trace(self) -> Trace:
         return Trace(self._lines)
 
@@ -176,6 +190,9 @@ class Schedule:
         return Node(
             self._handles[rand_var_or_sref], facts["script"], facts["label"], facts["attributes"], variables
         )
+
+    def get_sref(self, rand_var_or_stmt: Handle) -> SRef:
+        return SRef(self, self.get(rand_var_or_stmt))
 
     def _run(self, step: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, PrimFunc, str]:
         """The name of the function that a step is about, that function afterwards, and the step's answer."""

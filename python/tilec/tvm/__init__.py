@@ -53,7 +53,8 @@ _SCHEDULING = (
     | {"SBlockRV": _schedule.BlockRV}
 )
 _EXPRESSIONS = _pick(
-    T, "decl_buffer const IntImm FloatImm Cast Select if_then_else floordiv floormod min max exp"
+    T,
+    "decl_buffer const IntImm FloatImm Cast Select if_then_else floordiv floormod min max exp reinterpret Expr PrimExpr",
 )
 _TENSORS = _pick(_tensor, "Tensor Device cpu cuda device empty tensor from_dlpack") | {
     "array": _tensor.tensor,

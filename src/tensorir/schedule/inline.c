@@ -50,6 +50,8 @@ static TirExprs axes_at(const Inlining *inlining, TirExprs indices)
     TirExprs axes = tir_axis_variables(inlining->block), values = {0};
     TirExpr **solutions = tir_solve(inlining->element->operands, indices, axes, NULL);
     for (int i = 0; i < axes.count; i++) {
+        int plain = tir_position(inlining->element->operands, axes.items[i]);
+        solutions[i] = plain >= 0 ? indices.items[plain] : solutions[i];
         if (solutions[i] == NULL)
             refuse_step(inlining->schedule, inlining->block,
                         "touches %s, which is not one-to-one: it does not determine %s",
@@ -111,6 +113,21 @@ static TirExpr *with_load_as(Inlining *inlining, TirExpr *expr, TirExpr *replace
                        expr);
 }
 
+/* A block's store, at every point that the block runs at. */
+static TirAccess all_written(Schedule *schedule, const TirStmt *block, TirExpr *element)
+{
+    TirRange *visited = points_visited(schedule, block);
+    TirRewrite rewrite = {.context = schedule->context};
+    TirAccess write = {.is_write = true};
+    for (int i = 0; i < block->axes.count; i++) {
+        LIST_PUSH(schedule->context, &write.loops,
+                  tir_renew(&rewrite, block->axes.items[i].variable, "point"));
+        write.loops.items[i]->range = visited[i];
+    }
+    write.element = tir_rewrite(&rewrite, element);
+    return write;
+}
+
 static TirStmt *only_producer(Schedule *schedule, TirStmt *block, Inlining *inlining)
 {
     TirStmt *scope = scope_of(schedule, block);
@@ -131,7 +148,7 @@ static TirStmt *only_producer(Schedule *schedule, TirStmt *block, Inlining *inli
         if (reader != block)
             refuse_step(schedule, reader, "reads %s too", inlining->buffer->name);
     FOR_EACH (read, accesses_within(scope, block, inlining->buffer, TIR_READS)) {
-        TirAccess write = accesses_within(scope, producer, inlining->buffer, TIR_WRITES).items[0];
+        TirAccess write = all_written(schedule, producer, store->target);
         TirImage wanted = tir_reach(read);
         bool is_inside = true;
         for (int axis = 0; axis < wanted.sides.count; axis++)

@@ -168,9 +168,8 @@ static TirStmts chain_through(Schedule *schedule, TirStmts loops)
 
 /* Whether the blocks' own promises cover a buffer: each writer overwrites or accumulates at one point, and
  * each other reader sees what the same iteration wrote. */
-static bool is_order_free(const TirStmt *innermost, TirAccesses accesses)
+static bool is_order_free(const TirStmt *innermost, const TirBuffer *buffer)
 {
-    TirBuffer *buffer = accesses.items[0].element->buffer;
     TirAccesses own = tir_accesses_of(tir_accesses(innermost->context, innermost->body), buffer, TIR_TOUCHES);
     FOR_EACH (access, own) {
         const TirStmt *block = access.statement;
@@ -199,9 +198,14 @@ static bool is_order_free(const TirStmt *innermost, TirAccesses accesses)
 static void require_same_flow(Schedule *schedule, TirStmts chain, TirStmts reordered)
 {
     TirAccesses all = tir_accesses(schedule->context, tir_only(chain.items[0]));
+    TirAccesses actual = tir_actual_accesses(schedule->context, tir_only(chain.items[0]));
     FOR_EACH (write, all) {
-        TirAccesses accesses = tir_accesses_of(all, write.element->buffer, TIR_TOUCHES);
-        if (!write.is_write || is_order_free(chain.items[chain.count - 1], accesses))
+        TirAccesses accesses = tir_accesses_of(actual, write.element->buffer, TIR_TOUCHES);
+        bool is_opaque = false; /* only the block's axes speak for what is done through a raw address */
+        FOR_EACH (access, accesses)
+            is_opaque |= access.statement->kind == TIR_EVALUATE;
+        if (!write.is_write || is_opaque ||
+            is_order_free(chain.items[chain.count - 1], write.element->buffer))
             continue;
         int next = 0;
         FOR_EACH (loop, reordered) {

@@ -295,6 +295,7 @@ void infer_regions_again(Schedule *schedule, TirStmt *block)
 TirExpr *keep_between(TirExpr *value, TirExpr *lowest, TirExpr *limit)
 {
     TirExpr *condition = NULL;
+    value = tir_simplify_units(value);
     if (lowest != NULL && !tir_prove_at_most(lowest, value))
         condition = tir_binary(TIR_LESS_EQUAL, lowest, value);
     if (limit != NULL && !tir_prove_less(value, limit))
