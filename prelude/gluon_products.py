@@ -47,18 +47,9 @@ def mma_v2(a, b, acc, input_precision=None):
     return core.dot(a, b, _summed(acc), input_precision).to(acc.dtype)
 
 
-class warpgroup_mma_accumulator:
-    """A product that may still be running."""
-
-    handle: object
-
-
-def warpgroup_mma_init(value):
-    return warpgroup_mma_accumulator(value)
-
-
-def _value_of(x):
-    return x.handle if isinstance(x, warpgroup_mma_accumulator) else x
+# A product that may still be running is a tensor like any other, until the IR is checked for uses that come too soon.
+warpgroup_mma_accumulator = core.tensor
+warpgroup_mma_init = core.to_tensor
 
 
 def _is_shared(x):
@@ -91,7 +82,6 @@ def _check_warpgroup_product(a, b, acc, max_num_imprecise_acc):
 
 
 def warpgroup_mma(a, b, acc, *, use_acc=True, precision=None, max_num_imprecise_acc=None, is_async=False):
-    acc = _value_of(acc)
     _check_warpgroup_product(a, b, acc, max_num_imprecise_acc)
     if _has_instruction(a, precision):
         total = gluon_ir.warpgroup_dot(a.handle if _is_shared(a) else a, b.handle, _summed(acc), use_acc)
@@ -101,12 +91,12 @@ def warpgroup_mma(a, b, acc, *, use_acc=True, precision=None, max_num_imprecise_
         acc = gluon_ir.wait("products", 0, acc)
         a, b = [x.load(CoalescedLayout()) if _is_shared(x) else x for x in (a, b)]
         total = core.dot(a, b, core.where(use_acc, _summed(acc), 0), precision).to(acc.dtype)
-    return warpgroup_mma_accumulator(total) if is_async else total
+    return total
 
 
 def warpgroup_mma_wait(num_outstanding=0, deps=None):
     assert deps is not None, (
         "warpgroup_mma_wait needs 'deps': the products, and what else must last until then"
     )
-    results = gluon_ir.wait("products", num_outstanding, [_value_of(x) for x in deps])
+    results = gluon_ir.wait("products", num_outstanding, deps)
     return results[0] if len(results) == 1 else results

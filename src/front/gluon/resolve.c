@@ -186,6 +186,31 @@ static void infer(Resolver *resolver, const Function *function)
     } while (resolver->has_changed);
 }
 
+/* ---- Products in flight ---- */
+
+static bool is_running(const Value *value)
+{
+    const Op *op = value->op != NULL ? value->op : value->block->parent;
+    if (op != NULL && (op->opcode == OP_FOR || op->opcode == OP_REPEAT)) {
+        int index = value->index - (value->op == NULL && op->opcode == OP_FOR);
+        return index >= 0 && defined_by(loop_next(op, index), OP_WARPGROUP_DOT) != NULL;
+    }
+    for (int i = 0; defined_by(value, OP_IF) != NULL && i < op->block_count; i++)
+        if (defined_by(block_yield(op->blocks[i])->operands[value->index], OP_WARPGROUP_DOT) != NULL)
+            return true;
+    return defined_by(value, OP_WARPGROUP_DOT) != NULL;
+}
+
+static void refuse_early_use(Op *op, void *context)
+{
+    if (op->opcode == OP_WAIT || op->opcode == OP_YIELD || op->opcode == OP_FOR || op->opcode == OP_REPEAT)
+        return;
+    for (int i = 0; i < op->operand_count; i++)
+        if (is_running(op->operands[i]) && !(op->opcode == OP_WARPGROUP_DOT && i == 2))
+            REFUSE(((Site){context, op->span}),
+                   "this uses a product that may still be running; pass it through warpgroup_mma_wait first");
+}
+
 /* ---- Taking the schemes off ---- */
 
 static void for_each_value(Op *op, void (*visit)(Resolver *, Value *), Resolver *resolver)
@@ -307,6 +332,7 @@ Function *resolve_schemes(Function *function, bool is_for_gpu)
     Resolver resolver = {function->context,
                          NEW_ARRAY(function->context, const Scheme *, function->value_count),
                          .needs_gpu = is_for_gpu};
+    walk_ops(function->body, refuse_early_use, function->context);
     walk_ops(function->body, note_op, &resolver);
     infer(&resolver, function);
     resolver.is_yielding = true;
