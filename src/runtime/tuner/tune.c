@@ -11,9 +11,11 @@
 
 enum { MAX_CANDIDATES = 1 << 14, POLL_MILLISECONDS = 50 };
 
-static const double margins[] = {2.0, 1.3, 1.15, 1.08, 1.04, 1.02};
-static const double round_seconds = 2e-3; /* a candidate runs as often in a round as fits in this */
-static const double race_seconds = 0.3;   /* after the first two rounds, none starts later than this */
+/* The first margin is for the CPU, where another process can make any one run several times too long. */
+static const double margins[] = {8, 2, 1.3, 1.15, 1.08, 1.04, 1.02};
+static const double turn_seconds = 1e-3; /* a candidate runs as often in a round as fits in this */
+static const double race_seconds =
+    0.5; /* for the rounds after the first; one that would not fit is left out */
 
 typedef enum Mode {
     MODE_RACE,
@@ -142,18 +144,17 @@ static bool is_emulated(const Tuner *tuner)
 
 static void run_round(Tuning *tuning, Candidate *candidate)
 {
-    int count = (int)fmax(1, fmin(round_seconds / candidate->seconds, MAX_RUNS_AT_ONCE));
+    int count = (int)fmax(1, fmin(turn_seconds / candidate->seconds, MAX_RUNS_AT_ONCE));
     track_time(&tuning->tuner, candidate, count);
     is_sound(tuning, candidate);
 }
 
-/* A first run pays for cold caches and fresh pages, so a quick one is not judged by it. */
+/* A GPU's first run of a kernel includes loading it, so a second follows at once. */
 static void run_first_round(Tuning *tuning, Candidate *candidate)
 {
     Tuner *tuner = &tuning->tuner;
     track_time(tuner, candidate, 1);
-    if (is_sound(tuning, candidate) && tuner->request.timer == NULL && !is_emulated(tuner) &&
-        candidate->seconds < race_seconds / tuner->count)
+    if (is_sound(tuning, candidate) && tuner->request.timer == NULL && tuner->target.backend == BACKEND_CUDA)
         run_round(tuning, candidate);
     show_progress(tuning, 1);
 }
@@ -182,11 +183,13 @@ static void compile_all(Tuning *tuning)
     workshop_close(tuner);
 }
 
-/* Drops those who trail by more than `margin`, and returns how many are left. Ties go to the earlier. */
-static int judge(Tuning *tuning, double margin)
+/* Drops those who trail by more than `margin`. Returns how long one run of all the rest would take, or 0 if
+ * only the winner is left. Ties go to the earlier. */
+static double judge(Tuning *tuning, double margin)
 {
     Candidate *candidates = tuning->tuner.candidates;
     int best = -1, left = 0;
+    double total = 0;
     for (int i = 0; i < tuning->tuner.count; i++)
         if (!candidates[i].is_dropped && (best < 0 || candidates[i].seconds < candidates[best].seconds))
             best = i;
@@ -198,39 +201,49 @@ static int judge(Tuning *tuning, double margin)
     for (int i = 0; i < tuning->tuner.count; i++) {
         candidates[i].is_dropped |= candidates[i].seconds > candidates[best].seconds * margin;
         left += !candidates[i].is_dropped;
+        total += candidates[i].is_dropped ? 0 : candidates[i].seconds;
     }
     tuning->winner = best;
-    return left;
+    return left > 1 ? total : 0;
+}
+
+static void run_later_rounds(Tuning *tuning)
+{
+    Tuner *tuner = &tuning->tuner;
+    bool is_exhaustive = tuning->mode == MODE_EXHAUSTIVE;
+    int64_t start = monotonic_nanoseconds();
+    for (int round = tuner->target.backend == BACKEND_CUDA; round < COUNT_OF(margins); round++) {
+        double cost = judge(tuning, is_exhaustive ? INFINITY : margins[round]);
+        double spent = (double)(monotonic_nanoseconds() - start) * 1e-9;
+        if (cost == 0 || (spent + cost > race_seconds && !is_exhaustive))
+            continue;
+        for (Candidate *candidate = tuner->candidates; candidate < tuner->candidates + tuner->count;
+             candidate++) {
+            if (!candidate->is_dropped)
+                run_round(tuning, candidate);
+            show_progress(tuning, 0);
+        }
+    }
 }
 
 static void race(Tuning *tuning)
 {
     Tuner *tuner = &tuning->tuner;
-    Candidate *const end = tuner->candidates + tuner->count;
     track_open(tuner, true);
     compile_all(tuning);
     Candidate *opener = NULL;
-    for (Candidate *candidate = tuner->candidates; candidate < end; candidate++) {
+    for (Candidate *candidate = tuner->candidates; candidate < tuner->candidates + tuner->count;
+         candidate++) {
         if (candidate->is_dropped || !isnan(candidate->seconds) || !compile_here(tuning, candidate))
             continue;
         opener = opener ? opener : candidate;
         run_first_round(tuning, candidate);
     }
-    bool is_exhaustive = tuning->mode == MODE_EXHAUSTIVE,
-         is_over = tuner->request.timer || is_emulated(tuner);
-    if (!is_over && opener != NULL && !opener->is_dropped)
-        run_round(tuning, opener); /* its first run found the tensors cold for everyone */
-
-    int64_t start = monotonic_nanoseconds();
-    for (int round = 0; !is_over && round < COUNT_OF(margins); round++) {
-        bool is_late = round > 0 && (double)(monotonic_nanoseconds() - start) * 1e-9 > race_seconds;
-        if (judge(tuning, is_exhaustive ? INFINITY : margins[round]) == 1 || (is_late && !is_exhaustive))
-            break;
-        for (Candidate *candidate = tuner->candidates; candidate < end; candidate++) {
-            if (!candidate->is_dropped)
-                run_round(tuning, candidate);
-            show_progress(tuning, 0);
-        }
+    if (tuner->request.timer == NULL && !is_emulated(tuner)) {
+        if (opener != NULL && !opener->is_dropped)
+            run_round(tuning,
+                      opener); /* its first run found the tensors cold, and warmed them for the others */
+        run_later_rounds(tuning);
     }
     judge(tuning, INFINITY);
 }
