@@ -22,6 +22,7 @@ struct Coalescer {
     const Function *function;
     FactTable *facts;
     Map shapes;
+uint32_t loaded_sizes; /* the element count of each load, as a bit */
 };
 
 bool is_global_access(const Op *op)
@@ -93,8 +94,8 @@ static void survey_op(Op *op, void *state)
             type_axis_mask(op->operands[0]->type, op->attributes.axis);
     if (!is_global_access(op) || op->opcode == OP_COPY_TO_BUFFER || op->operands[0]->type->rank == 0)
         return;
-    int axis = contiguous_axis(coalescer->facts, op->operands[0]);
-    int width = widest_access(coalescer, op, axis), bytes = element_bytes(op), depth = loop_depth(op->parent);
+    if (op->opcode == OP_LOAD) coalescer->loaded_sizes |= (uint32_t)element_count(op->operands[0]->type);
+int axis = contiguous_axis(coalescer->facts, op->operands[0]); int width = widest_access(coalescer, op, axis), bytes = element_bytes(op), depth = loop_depth(op->parent);
     AxisSurvey *survey = &survey_of(coalescer, op->operands[0]->type)->axes[axis];
     if (width == 1 || depth < survey->depth)
         return;
@@ -157,6 +158,15 @@ static int elements_per_thread(const Type *type, int warp_count)
     return (int)MAX(1, element_count(type) / (warp_count * WARP_SIZE));
 }
 
+/* Where a row fills a warp, each thread takes a few rows that follow one another, so that whatever it needs
+ * for each of them, such as a scale or an index, comes in one access. */
+static void keep_neighbouring_rows(Bases *free, Layout *layout, uint32_t along, int warp_bits)
+{
+    enum { ROW_BITS = 2 };
+    int spare = __builtin_popcount(bases_support(free) & ~along) - warp_bits;
+    take_positions(free, &layout->registers, layout->registers.count + MIN(ROW_BITS, spare), along);
+}
+
 static const Layout *layout_along(Coalescer *coalescer, const Type *type, int axis, int run, int warp_count)
 {
     uint32_t along = type_axis_mask(type, axis);
@@ -165,6 +175,10 @@ static const Layout *layout_along(Coalescer *coalescer, const Type *type, int ax
     Layout layout = {0};
     take_positions(&free, &layout.registers,
                    log2_of((uint64_t)MIN(run, elements_per_thread(type, warp_count))), ~along);
+    take_positions(&free, &layout.lanes, LANE_BITS, 0);
+    bool loads_for_each_row = coalescer->loaded_sizes & (uint32_t)(element_count(type) / type->shape[axis]);
+if (loads_for_each_row && (bases_support(&layout.lanes) & ~along) == 0)
+        keep_neighbouring_rows(&free, &layout, along, log2_of((uint64_t)warp_count));
     return deal_positions(coalescer, type, layout, free, warp_count);
 }
 

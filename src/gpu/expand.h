@@ -61,6 +61,9 @@ void define_fragment(Expansion *expansion, const Value *old, Fragment fragment);
 /* The register that holds the position at that distance from the thread's first. There must be one. */
 int register_at(const Expansion *expansion, const Layout *layout, uint32_t position);
 
+/* The bits of a register's index along which, by the facts, a tile keeps its value. */
+uint32_t repeating_registers(Expansion *expansion, const Value *old);
+
 /* Expands a block's ops at the builder's place. Returns the registers of all that it yields, in a row. */
 ValueList expand_block(Expansion *expansion, const Block *old);
 

@@ -123,6 +123,9 @@ static void add_to_warp(Layout *layout, uint32_t bit, bool may_use_lane)
 /* Up to this many partial results, reading them all is quicker than shuffling them. */
 enum { FEW_PARTIAL_RESULTS = 8 };
 
+/* The logarithm of the most multiply-adds that wait for each other. */
+enum { CHAIN_BITS = 3 };
+
 /* What is left to reduce. Bits leave the positions as they are done. */
 typedef struct Reduction {
     Tuples tuples;
@@ -135,12 +138,39 @@ static Reduction without_bits(const Combiner *combiner, const Layout *layout, ui
                        bits_extract(axis & ~done, ~done)};
 }
 
-/* As a tree, whose branches are independent. */
+/* Whether the terms of a sum are products that nothing else uses, and may round along with it. */
+static bool sums_products(const Combiner *combiner)
+{
+    const Op *op = combiner->op, *product = defined_by(op->operands[0], OP_MUL);
+    return combiner_opcode(op) == OP_ADD &&
+           block_yield(op->blocks[0])->operands[0]->op->attributes.may_fuse && product != NULL &&
+           product->attributes.may_fuse && combiner->expansion->uses[op->operands[0]->id] == 1;
+}
+
+static Tuple add_products(const Combiner *combiner, const Tuple *at, uint32_t first, uint32_t indices)
+{
+    Tuple sum = at[first];
+    for (uint32_t i = 1; i < 1U << __builtin_popcount(indices); i++) {
+        Tuple term = at[first | bits_deposit(i, indices)], next = new_tuple(combiner);
+        const Op *product = defined_by(term[0], OP_MUL);
+        if (product == NULL || !product->attributes.may_fuse)
+            next = combine(combiner, sum, term);
+        else
+            next[0] =
+                build_fma(combiner->expansion->builder, product->operands[0], product->operands[1], sum[0]);
+        sum = next;
+    }
+    return sum;
+}
+
+/* As a tree, whose branches are independent. Products are summed in short chains, one instruction each. */
 static Tuple reduce_registers_from(const Combiner *combiner, const Tuple *at, uint32_t first,
                                    uint32_t indices)
 {
     if (indices == 0)
         return at[first];
+    if (__builtin_popcount(indices) <= CHAIN_BITS && sums_products(combiner))
+        return add_products(combiner, at, first, indices);
     uint32_t top = 1U << log2_of(indices);
     Tuple earlier = reduce_registers_from(combiner, at, first, indices - top);
     return combine(combiner, earlier, reduce_registers_from(combiner, at, first | top, indices - top));

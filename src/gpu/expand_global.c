@@ -116,11 +116,16 @@ void expand_load(Expansion *expansion, const Op *op)
     const Type *element = element_type(expansion->context, op->results[0]->type);
     Value *takes_part =
         happens_once(op) ? build_is_owner(expansion, walk.layout) : build_bool(expansion->builder, true);
+    uint32_t repeating = repeating_registers(expansion, op->results[0]);
     define_registers(expansion, op->results[0]);
     for (int first = 0; first >= 0; first = next_access(&walk, first)) {
         Value *others[VECTOR_BYTES], *loaded[VECTOR_BYTES];
-        take_elements(&walk, op->operands[2], first, others);
-        build_read(expansion->builder, access_at(&walk, first, takes_part), element, others, loaded);
+        if ((uint32_t)first & repeating) {
+            take_elements(&walk, op->results[0], (int)((uint32_t)first & ~repeating), loaded);
+        } else {
+            take_elements(&walk, op->operands[2], first, others);
+            build_read(expansion->builder, access_at(&walk, first, takes_part), element, others, loaded);
+        }
         give_elements(&walk, first, loaded);
     }
     if (happens_once(op))

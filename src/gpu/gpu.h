@@ -11,6 +11,7 @@
     X(SPLIT_REDUCTIONS, "split-reductions") \
     X(GUARD_RANGES, "guard-ranges")         \
     X(SKIP_PADDING, "skip-padding")         \
+    X(READ_ONLY_LOADS, "read-only-loads")   \
     X(TENSOR_CORES, "tensor-cores")         \
     X(PIPELINE, "pipeline")                 \
     X(PRODUCER, "producer")                 \

@@ -9,7 +9,9 @@
  * them. Returns whether it did. */
 bool split_reduction(const Function *function, Plan *plan);
 
+/* These two change the attributes of ops in place. */
 void relax_atomics(Function *function);
+void mark_read_only_loads(Function *function);
 
 /* Gives every tile a layout, keeping those that the function has, and converts where they differ. */
 Function *assign_layouts(const Function *function);

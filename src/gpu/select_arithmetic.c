@@ -171,13 +171,28 @@ static Value *to_small_float(Selector *selector, Value *value, DType to, Roundin
     rounding = dtype_is_float(from) ? rounding : ROUND_NEAREST_EVEN;
     if (to == DTYPE_BF16 && (rounding == ROUND_UP || rounding == ROUND_DOWN))
         return f32_to_bf16_directed(selector, value, rounding);
-    if (is_half(to))
+    /* The instruction for two bf16 is four times as fast as that for one. */
+    if (to == DTYPE_F16 || (to == DTYPE_BF16 && rounding != ROUND_NEAREST_EVEN))
         return plain_cast(selector, value, to, rounding);
     if (!narrows_in_pairs(selector, to, rounding))
         return f32_to_float8_by_hand(selector, value, to, rounding);
     return half_of(selector,
                    build_paired(selector, (PairedAttributes){OP_CAST, to, DTYPE_F32}, VALUES(value, value)),
                    to, 0);
+}
+
+/* A bf16 is the top of an f32, so half of a word needs no unpacking. */
+static Value *bf16_to_f32(Selector *selector, Value *value)
+{
+    Builder *builder = builder_of(selector);
+    const Value *part = defined_by(value, OP_BITCAST) ? value->op->operands[0] : value;
+    const Op *unpack = defined_by(part, OP_UNPACK);
+    if (unpack == NULL || unpack->result_count != 2)
+        return plain_cast(selector, value, DTYPE_F32, 0);
+    Value *word = bits_of(selector, unpack->operands[0], false);
+    word = part->index == 0 ? build_with_integer(builder, OP_SHL, word, 16)
+                            : build_with_integer(builder, OP_AND, word, 0xFFFF0000);
+    return build_bitcast(builder, word, type_for(selector, DTYPE_F32));
 }
 
 Value *select_cast(Selector *selector, Value *value, DType to, Rounding rounding)
@@ -188,7 +203,9 @@ Value *select_cast(Selector *selector, Value *value, DType to, Rounding rounding
         return plain_cast(selector, value, to, rounding);
     if (is_float8(from))
         return select_cast(selector, float8_to_f16(selector, value), to, rounding);
-    if (is_half(from) && to != DTYPE_F32)
+    if (from == DTYPE_BF16)
+        return select_cast(selector, bf16_to_f32(selector, value), to, rounding);
+    if (from == DTYPE_F16 && to != DTYPE_F32)
         return select_cast(selector, plain_cast(selector, value, DTYPE_F32, 0), to, rounding);
     if (dtype_bits(from) == 8 && to != DTYPE_I32 && (to == DTYPE_BOOL || dtype_is_float(to)))
         return convert(selector, plain_cast(selector, value, DTYPE_I32, 0), to);

@@ -19,9 +19,9 @@ enum { MAX_PARTIAL_BITS = 5 };
 /* `total = total op reduce(...reduce(x))`, perhaps with conversions on the way. */
 typedef struct Sunk {
     Opcode opcode;
-    const Value *term;    /* what is combined with the total */
-    const Op *innermost;  /* the reduction of x */
-    uint32_t own_bits[2]; /* the lowest and the highest bits of its axis, as far as registers hold them */
+    const Value *term;   /* what is combined with the total */
+    const Op *innermost; /* the reduction of x */
+    uint32_t own_bits;   /* those of its axis that registers hold */
 } Sunk;
 
 typedef struct Sinking {
@@ -62,14 +62,9 @@ static Sunk find_sunk(const Sinking *sinking, const Op *loop, int index)
 
     const Type *type = sunk.innermost->operands[0]->type;
     uint32_t axis = type_axis_mask(type, sunk.innermost->attributes.axis);
-    uint32_t shared = axis & ~bases_support(&type->layout->registers);
-    if (shared == 0)
-        return (Sunk){0};
-    sunk.own_bits[0] = axis & ((shared & -shared) - 1);
-    sunk.own_bits[1] = axis & ~(uint32_t)low_bits(log2_of(shared) + 1);
-    int partial_bits =
-        type->layout->registers.count - __builtin_popcount(sunk.own_bits[0] | sunk.own_bits[1]);
-    return partial_bits <= MAX_PARTIAL_BITS ? sunk : (Sunk){0};
+    sunk.own_bits = axis & bases_support(&type->layout->registers);
+    int partial_bits = type->layout->registers.count - __builtin_popcount(sunk.own_bits);
+    return sunk.own_bits != axis && partial_bits <= MAX_PARTIAL_BITS ? sunk : (Sunk){0};
 }
 
 /* The type of x with its axis shortened by the position bits in `dropped`. */
@@ -89,8 +84,7 @@ static Value *reshape_to(Builder *builder, Value *tile, const Type *type)
 /* Reduces away one run of position bits, which lies within the sunk axis. */
 static Value *reduce_bits(Rewriter *rewriter, const Sunk *sunk, Value *tile, uint32_t bits)
 {
-    if (bits == 0)
-        return tile;
+
     Builder *builder = &rewriter->builder;
     const Type *result = shortened(builder->context, tile->type, sunk->innermost->attributes.axis, bits);
     int inner = 1 << __builtin_ctz(bits), outer = (int)element_count(result) / inner;
@@ -106,6 +100,19 @@ static Value *reduce_bits(Rewriter *rewriter, const Sunk *sunk, Value *tile, uin
     return reshape_to(builder, reduce->results[0], result);
 }
 
+/* The highest run of bits goes first, so that the others keep their places. */
+static Value *reduce_in_thread(Rewriter *rewriter, const Sunk *sunk)
+{
+    Value *tile = rewritten(rewriter, sunk->innermost->operands[0]);
+    for (uint32_t rest = sunk->own_bits, run = 0; rest != 0; rest &= ~run) {
+        run = 0;
+        for (uint32_t bit = 1U << log2_of(rest); bit & rest; bit >>= 1)
+            run |= bit;
+        tile = reduce_bits(rewriter, sunk, tile, run);
+    }
+    return tile;
+}
+
 /* Repeats the ops from the innermost reduction to `value`, on the partial result. */
 static Value *finish(Rewriter *rewriter, const Sunk *sunk, const Value *value, Value *partial)
 {
@@ -119,7 +126,7 @@ static Value *finish(Rewriter *rewriter, const Sunk *sunk, const Value *value, V
 static Value *first_partial(Builder *builder, const Sunk *sunk)
 {
     const Type *type = shortened(builder->context, sunk->innermost->operands[0]->type,
-                                 sunk->innermost->attributes.axis, sunk->own_bits[0] | sunk->own_bits[1]);
+                                 sunk->innermost->attributes.axis, sunk->own_bits);
     return build_bits(builder, type, identity_bits(sunk->opcode, type->dtype));
 }
 
@@ -135,9 +142,7 @@ static Block *copy_body(Rewriter *rewriter, const Op *loop, const Sunk *sunks, V
     for (int i = 0; i < loop->result_count; i++) {
         if (sunks[i].innermost == NULL)
             continue;
-        Value *own = reduce_bits(rewriter, &sunks[i], rewritten(rewriter, sunks[i].innermost->operands[0]),
-                                 sunks[i].own_bits[1]);
-        own = reduce_bits(rewriter, &sunks[i], own, sunks[i].own_bits[0]);
+        Value *own = reduce_in_thread(rewriter, &sunks[i]);
         next[i] = build_binary(builder, sunks[i].opcode, body->arguments.items[i + 1], own);
     }
     build_yield(builder, loop->result_count, next);

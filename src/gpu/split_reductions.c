@@ -19,7 +19,8 @@ enum {
     IDLE_THREADS = 512,           /* with fewer on each multiprocessor, memory is not kept busy */
     BUSY_THREADS = 4096,          /* twice what one holds: a second wave evens out the first */
     MAX_SLICES = 1024,
-    COMBINED_PER_THREAD = 16, /* elements that a thread loads at once in the second launch */
+    COMBINING_WARPS = 8,      /* at least, in the second launch, which is a chain of round trips to memory */
+    COMBINED_PER_THREAD = 32, /* elements that a thread loads at once in the second launch */
     SCRATCH_ALIGNMENT = 256,
 };
 
@@ -148,12 +149,12 @@ static Function *slicing_kernel(Split *split)
 static Value *combine_slices(Builder *builder, const Split *split, Extras extras, int index, Value *initial)
 {
     Opcode opcode = split->accumulation.opcodes[index];
-    int threads = split->function->options.warp_count * WARP_SIZE;
+    int threads = builder->function->options.warp_count * WARP_SIZE;
     int at_once = (int)MAX(1, MIN(MAX_SLICES, threads * COMBINED_PER_THREAD / element_count(initial->type)));
     Value *rounds = build_with_integer(
         builder, OP_DIV, build_with_integer(builder, OP_ADD, extras.slice_count, at_once - 1), at_once);
-    int shape[] = {at_once, (int)element_count(initial->type)};
-    Value *identity = identity_of(builder, tile_type(builder->context, initial->type, 2, shape), opcode);
+    int length = (int)element_count(initial->type);
+    Value *identity = identity_of(builder, tile_type(builder->context, initial->type, 1, &length), opcode);
 
     Block *body = build_loop_body(builder, rounds, 1, &identity);
     Value *slices = build_binary(builder, OP_ADD, build_arange(builder, at_once),
@@ -161,12 +162,12 @@ static Value *combine_slices(Builder *builder, const Split *split, Extras extras
     Value *pointers = result_pointers(builder, split, extras, slices, index);
     Value *exists = build_along_axis(builder, build_binary(builder, OP_LT, slices, extras.slice_count),
                                      pointers->type, 0);
-    Value *loaded = build_load(builder, pointers, exists, identity, (MemoryAttributes){0});
+    Value *loaded = build_load(builder, pointers, exists, splat_source(identity), (MemoryAttributes){0});
+    loaded = build_combined(builder, OP_REDUCE, opcode, loaded, 0);
     build_yield(builder, VALUES(build_binary(builder, opcode, body->arguments.items[1], loaded)));
-    Value *rows =
+    Value *total =
         build_for(builder, rounds, &identity, body, (Attributes){.loop.stage_count = 1})->results[0];
 
-    Value *total = build_combined(builder, OP_REDUCE, opcode, rows, 0);
     return build_binary(builder, opcode, initial,
                         build_reshape(builder, total, initial->type->rank, initial->type->shape));
 }
@@ -176,6 +177,8 @@ static Function *finishing_kernel(Split *split)
     Rewriter rewriter;
     Extras extras = start_kernel(&rewriter, split);
     const Op *loop = split->accumulation.loop;
+    KernelOptions *options = &rewriter.builder.function->options;
+    options->warp_count = MAX(options->warp_count, COMBINING_WARPS);
     for (int i = 0; i < loop->result_count; i++)
         rewrite_as(
             &rewriter, loop->results[i],
