@@ -77,6 +77,7 @@ typedef enum tilec_dtype {
     TILEC_FLOAT64 = 13,
     TILEC_FLOAT8_E4M3 = 14,
     TILEC_FLOAT8_E5M2 = 15,
+    TILEC_FLOAT8_E4M3_BIAS15 = 16, /* Triton's float8e4b15 */
 } tilec_dtype;
 
 typedef enum tilec_device_kind {

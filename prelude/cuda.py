@@ -38,3 +38,10 @@ def gdc_wait():
 
 def gdc_launch_dependents():
     _grid_dependency("launch_dependents")
+
+
+def convert_custom_float8_sm80(arg, dst_ty, fp_downcast_rounding=None):
+    return core.cast(arg, dst_ty, fp_downcast_rounding)
+
+
+convert_custom_float8_sm70 = convert_custom_float8_sm80

@@ -78,9 +78,9 @@ static bool make_library(void)
 #define AS_INTERNED(name) (library.names.name = PyUnicode_InternFromString(#name)) &&
     return INTERNED_NAMES(AS_INTERNED)(library.kernel_type = PyType_FromSpec(&kernel_spec)) &&
            (library.readers = PyDict_New()) &&
-           (library.dtype_names = Py_BuildValue("(ssssssssssssssss)", "void", "int1", "int8", "int16",
-                                                "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-                                                "fp16", "bf16", "fp32", "fp64", "fp8e4nv", "fp8e5"));
+           (library.dtype_names = Py_BuildValue(
+                "(sssssssssssssssss)", "void", "int1", "int8", "int16", "int32", "int64", "uint8", "uint16",
+                "uint32", "uint64", "fp16", "bf16", "fp32", "fp64", "fp8e4nv", "fp8e5", "fp8e4b15"));
 }
 
 PyMODINIT_FUNC PyInit__core(void);

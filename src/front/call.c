@@ -106,7 +106,8 @@ static const Object *default_of(Front *front, const Definition *definition, cons
         front_reject(front, "%s() needs an argument for '%s'", callee, parameter->parameter.name);
     /* Much of what Triton's own built-ins ask of `_semantic` is in the language under the same name. */
     if (same_text(parameter->parameter.name, "_semantic"))
-        return library_find(front, front->options->is_gluon ? "triton.experimental.gluon.language" : "triton.language");
+        return library_find(front, front->options->is_gluon ? "triton.experimental.gluon.language"
+                                                            : "triton.language");
     for (size_t i = 0; origin != NULL && origin->names != NULL && i < origin->count; i++)
         if (same_text(origin->names[i], parameter->parameter.name))
             return host_import(front, &origin->items[i]);

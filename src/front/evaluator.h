@@ -36,7 +36,8 @@ typedef struct Class {
 typedef struct Variable {
     const char *name;
     const Object *object;
-    const Node *declaration; /* the `name: tl.constexpr = ...` that made it, if one did */
+    const Node *declaration;  /* the `name: tl.constexpr = ...` that made it, if one did, */
+    const Block *declared_in; /* and where that ran */
 } Variable;
 
 /* All that a run-time branch can change. The three flags are scalar bools, and each implies the one before:

@@ -17,25 +17,31 @@ static void add_name(NameSet *set, const char *name)
     map_put_string(set->front->context, &set->names, name, set);
 }
 
+static bool is_loop_variable(const NameSet *set, const char *name)
+{
+    for (int i = 0; i < set->loop_variables.count; i++)
+        if (same_text(set->loop_variables.items[i], name))
+            return true;
+    return false;
+}
+
 static void collect_free_reads(const Node *node, void *argument)
 {
     NameSet *set = argument;
-    if (node->kind == NODE_NAME) {
-        for (int i = 0; i < set->loop_variables.count; i++)
-            if (same_text(set->loop_variables.items[i], node->name))
-                return;
+    if (node->kind == NODE_NAME && !is_loop_variable(set, node->name))
         add_name(set, node->name);
-    } else if (node->kind == NODE_FOR && node->loop.target->kind == NODE_NAME) {
-        collect_free_reads(node->loop.iterable, set);
-        for (int i = 0; i < node->loop.otherwise.count; i++)
-            collect_free_reads(node->loop.otherwise.items[i], set);
-        LIST_PUSH(set->front->context, &set->loop_variables, node->loop.target->name);
-        for (int i = 0; i < node->loop.body.count; i++)
-            collect_free_reads(node->loop.body.items[i], set);
-        set->loop_variables.count--;
-    } else {
+    if (node->kind != NODE_FOR || node->loop.target->kind != NODE_NAME) {
         node_visit_children(node, collect_free_reads, set);
+        return;
     }
+    const char *variable = node->loop.target->name;
+    if (is_loop_variable(set, variable))
+        add_name(set, variable); /* the outer loop's body sees what this loop leaves in it */
+    collect_free_reads(node->loop.iterable, set);
+    LIST_PUSH(set->front->context, &set->loop_variables, variable);
+    for (int i = 0; i < node->loop.body.count; i++)
+        collect_free_reads(node->loop.body.items[i], set);
+    set->loop_variables.count--;
 }
 
 /* Whether the function mentions a name outside the loops that count with it. If not, as is usual, no loop
@@ -79,6 +85,7 @@ typedef struct Loop {
     Front *front;
     const Node *node;
     Value *start, *step, *count; /* of a `for`; NULL for a `while` */
+    const Object *position;      /* what its variable is given in the body */
     Attributes attributes;
     State before;
     LIST(int) carried; /* places among the variables of `before` */
@@ -140,8 +147,8 @@ static void evaluate_body(Loop *loop)
     if (index != NULL) {
         Value *distance =
             build_binary(builder, OP_MUL, build_cast(builder, index, loop->step->type->dtype), loop->step);
-        front_assign(front, loop->node->loop.target,
-                     tensor_new(front, build_binary(builder, OP_ADD, loop->start, distance)));
+        loop->position = tensor_new(front, build_binary(builder, OP_ADD, loop->start, distance));
+        front_assign(front, loop->node->loop.target, loop->position);
         front_execute(front, loop->node->loop.body);
     } else {
         execute_while_turn(front, loop->node);
@@ -160,8 +167,12 @@ static bool collect_next(Loop *loop)
         Variable *variable = &loop->before.variables.items[loop->carried.items[i]];
         const Object *next = variable->object;
         if (!is_constant(after->has_returned, true))
-            next = front_defined(front, state_find(after, variable->name)->object);
-        const Object *initial = front_reconcile(front, variable->object, next);
+            next = state_find(after, variable->name)->object;
+        /* The body may give the loop's own variable another type, as in `i = i.to(tl.int64)`. */
+        if (loop->count != NULL && same_text(variable->name, loop->node->loop.target->name) &&
+            front_reconcile(front, variable->object, next) == NULL)
+            next = loop->position;
+        const Object *initial = front_reconcile(front, variable->object, front_defined(front, next));
         if (initial == NULL)
             front_reject(front,
                          "'%s' is %s before this loop, but %s after a turn of it; a loop must keep the "
@@ -323,6 +334,8 @@ static void measure_range(Loop *loop, const Object *range)
 
 static void run_range(Front *front, const Node *node, const Object *range)
 {
+    if (node->loop.target->kind != NODE_NAME)
+        front_reject(front, "a loop over a range takes one name");
     const Object *const *fields = range->items.at;
     Loop loop = {front, node, .attributes = NO_ATTRIBUTES};
     loop.attributes.loop.stage_count = loop_option(front, fields[RANGE_STAGE_COUNT]);
@@ -333,7 +346,7 @@ static void run_range(Front *front, const Node *node, const Object *range)
 
     /* As in Python the variable keeps its last value, or its earlier one if the loop never ran. */
     const Node *target = node->loop.target;
-    if (target->kind == NODE_NAME && is_read_outside_loops(front, target->name)) {
+    if (is_read_outside_loops(front, target->name)) {
         const Variable *earlier = state_find(&front->frame->state, target->name);
         const Object *start = tensor_new(front, loop.start);
         if (earlier == NULL || earlier->object->kind != OBJECT_TENSOR ||

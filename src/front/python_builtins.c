@@ -233,12 +233,11 @@ const Builtin control_builtins[] = {
 };
 
 /* A host with Python in it brings its own `math`; this one serves the others. */
-#define MATH_FUNCTIONS(X)                                                                                  \
-    X(sqrt)                                                                                                \
-    X(exp)                                                                                                 \
-    X(exp2)                                                                                                \
-    X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
-        X(tanh) X(erf) X(erfc) X(fabs)
+/* clang-format off */
+#define MATH_FUNCTIONS(X) \
+    X(sqrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) \
+    X(atan) X(sinh) X(cosh) X(tanh) X(erf) X(erfc) X(fabs)
+/* clang-format on */
 #define AS_MATH_INDEX(name) MATH_##name,
 #define AS_MATH_POINTER(name) name,
 #define AS_MATH_ROW(name) {#name, "x", math_function, MATH_##name},

@@ -38,12 +38,14 @@ static void execute_annotated(Front *front, const Node *node)
         return;
     }
     const Object *object = front_expression(front, node->assign.value);
+    /* A declaration stands until its block ends, but an unrolled loop may repeat it. */
     const Variable *old = state_find(&front->frame->state, target->name);
-    if (old != NULL && old->object->kind != OBJECT_UNDEFINED && old->declaration != node &&
-        !front->frame->keeps_constants)
+    const Block *block = builder_block(&front->builder);
+    if (old != NULL && old->object->kind != OBJECT_UNDEFINED && !front->frame->keeps_constants &&
+        (old->declaration == NULL || (old->declaration != node && old->declared_in == block)))
         front_reject(front, "'%s' is already defined, and a constexpr cannot be reassigned", target->name);
     front_bind(front, target->name, object);
-    state_find(&front->frame->state, target->name)->declaration = node;
+    *state_find(&front->frame->state, target->name) = (Variable){target->name, object, node, block};
 }
 
 static void execute_augmented(Front *front, const Node *node)

@@ -18,6 +18,7 @@ const PublicDType public_dtypes[PUBLIC_DTYPE_COUNT] = {
     [TILEC_FLOAT64] = {DTYPE_F64, "fp64", "float64"},
     [TILEC_FLOAT8_E4M3] = {DTYPE_F8E4M3, "fp8e4nv", "float8e4nv"},
     [TILEC_FLOAT8_E5M2] = {DTYPE_F8E5M2, "fp8e5", "float8e5"},
+    [TILEC_FLOAT8_E4M3_BIAS15] = {DTYPE_U8, "fp8e4b15", "float8e4b15"},
 };
 
 tilec_dtype dtype_named(const char *name)

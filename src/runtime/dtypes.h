@@ -4,7 +4,7 @@
 
 #include "ir/type.h"
 
-enum { PUBLIC_DTYPE_COUNT = TILEC_FLOAT8_E5M2 + 1 };
+enum { PUBLIC_DTYPE_COUNT = TILEC_FLOAT8_E4M3_BIAS15 + 1 };
 
 typedef struct PublicDType {
     DType dtype;

@@ -234,6 +234,27 @@ def test_a_constant_that_a_loop_changes_becomes_a_tensor(backend):
     assert out[0] == 48
 
 
+def test_names_may_be_used_again(backend):
+    @triton.jit
+    def kernel(out, n):
+        i = 0
+        for i in range(n):
+            i = i.to(tl.int64) * 2
+            tl.store(out + i, 1)
+        if n > 2:
+            WIDTH: tl.constexpr = 2
+            tl.store(out + 6 + tl.arange(0, WIDTH), 2)
+        WIDTH: tl.constexpr = 1
+        for j in range(1):
+            for j in range(n):  # noqa: B007, B020
+                pass
+            tl.store(out + 8 + tl.arange(0, WIDTH), j)
+
+    out = np.zeros(9, np.int32)
+    kernel[(1,)](out, 3)
+    assert out.tolist() == [1, 0, 1, 0, 1, 0, 2, 2, 2]
+
+
 def test_what_is_not_reached_is_not_judged(backend):
     @triton.jit
     def kernel(out, FAST: tl.constexpr):

@@ -158,3 +158,14 @@ def test_an_argument_of_one_is_a_constant_only_if_it_must_be(backend):
         assert out.tolist() == [count] * 4
     with pytest.raises(triton.CompilationError, match="must be known at compile time"):
         kernel[(1,)](out, 2, 1)
+
+
+@pytest.mark.backends("cpu", "interp", "sim")
+def test_float8e4b15_in_memory(backend):
+    @triton.jit
+    def double(x):
+        tl.store(x, tl.load(x) * 2)
+
+    x = np.array([0b1_0111_010], np.uint8)
+    double[(1,)](triton.reinterpret(x, tl.float8e4b15))
+    assert x[0] == 0b1_1000_010

@@ -115,11 +115,14 @@ static bool is_reserved(const char *name)
 static const char *c_type(tilec_dtype dtype)
 {
     static const char *const names[PUBLIC_DTYPE_COUNT] = {
-        [TILEC_BOOL] = "bool",        [TILEC_INT8] = "int8_t",         [TILEC_INT16] = "int16_t",
-        [TILEC_INT32] = "int32_t",    [TILEC_INT64] = "int64_t",       [TILEC_UINT8] = "uint8_t",
-        [TILEC_UINT16] = "uint16_t",  [TILEC_UINT32] = "uint32_t",     [TILEC_UINT64] = "uint64_t",
-        [TILEC_FLOAT16] = "uint16_t", [TILEC_BFLOAT16] = "uint16_t",   [TILEC_FLOAT32] = "float",
-        [TILEC_FLOAT64] = "double",   [TILEC_FLOAT8_E4M3] = "uint8_t", [TILEC_FLOAT8_E5M2] = "uint8_t"};
+        [TILEC_BOOL] = "bool",           [TILEC_INT8] = "int8_t",
+        [TILEC_INT16] = "int16_t",       [TILEC_INT32] = "int32_t",
+        [TILEC_INT64] = "int64_t",       [TILEC_UINT8] = "uint8_t",
+        [TILEC_UINT16] = "uint16_t",     [TILEC_UINT32] = "uint32_t",
+        [TILEC_UINT64] = "uint64_t",     [TILEC_FLOAT16] = "uint16_t",
+        [TILEC_BFLOAT16] = "uint16_t",   [TILEC_FLOAT32] = "float",
+        [TILEC_FLOAT64] = "double",      [TILEC_FLOAT8_E4M3] = "uint8_t",
+        [TILEC_FLOAT8_E5M2] = "uint8_t", [TILEC_FLOAT8_E4M3_BIAS15] = "uint8_t"};
     return names[dtype];
 }
 
