@@ -1,9 +1,12 @@
 /* What the runtime asks of NVIDIA's driver, against a mock of it. The driver is opened once for a process, so
  * each test has a process of its own. */
 #include "api_support.h"
+#include "base/text.h"
 #include "mock/driver.h"
 #include "runtime/cuda_scratch.h"
+#include "runtime/toolchain.h"
 
+#include <dlfcn.h>
 #include <stdalign.h>
 
 static alignas(16) int32_t memory[4096];
@@ -176,6 +179,80 @@ static void test_scratch_belongs_to_a_stream_or_a_graph(Context *context)
     CHECK(mock.allocations < 40);
 }
 
+typedef struct BuiltRun {
+    void *scratch;
+    size_t scratch_size;
+    void *unused[4];
+} BuiltRun;
+
+typedef int BuiltFunction(const BuiltRun *run, void *out, void *x, int32_t rows, int32_t columns);
+
+static BuiltFunction *build_and_load(Context *context, tilec_kernel *kernel, const tilec_call *call)
+{
+    tilec_build_entry entry = {sizeof entry, "built", kernel, call};
+    tilec_build_request request = {sizeof request,           "built", &(const tilec_build_entry *){&entry}, 1,
+                                   &(const char *){"sm_90"}, 1};
+    char *source, *header;
+    ENSURE(context, tilec_build(&request, &source, &header, NULL) == TILEC_OK);
+    const char *whole =
+        string_printf(context, "%s%s", header, strstr(source, "\"built.h\"") + strlen("\"built.h\""));
+    tilec_free(source);
+    tilec_free(header);
+    return (BuiltFunction *)dlsym(
+        toolchain_load(context, whole, (const char *[]){"-Wall", "-Wextra", "-Werror", NULL}), "built");
+}
+
+/* The plan as C must ask of the driver just what the plan does when the runtime evaluates it. */
+static void compare_with_built(Context *context, const char *source, const char *grid, int rows, int columns)
+{
+    static char scratch[32 << 20];
+    tilec_kernel *kernel = load_kernel(context, source);
+    tilec_value out = on_gpu(0), x = on_gpu(0);
+    out.as.tensor.size = 16;
+    x.as.tensor.data = memory + 16;
+    tilec_call call = CALL(out, x, INTEGER(rows), INTEGER(columns));
+    call.grid_text = grid;
+    mock.argument_count = 4;
+    mock.digest = 0;
+    CHECK(tilec_launch(kernel, &call, NULL, NULL) == TILEC_OK);
+    uint64_t launched = mock.digest;
+
+    CudaScope scope;
+    ENSURE(context, cuda_enter(0, &scope, NULL) == TILEC_OK);
+    mock.digest = 0;
+    CHECK(build_and_load(context, kernel, &call)(&(BuiltRun){scratch, sizeof scratch}, memory, memory + 16,
+                                                 rows, columns) == 0);
+    CHECK(mock.digest == launched);
+}
+
+static void test_a_built_function_splits_a_sum_as_a_launch_does(Context *context)
+{
+    compare_with_built(context,
+                       PREAMBLE "def total(out, x, rows, columns):\n"
+                                "    at = tl.program_id(0) * 64 + tl.arange(0, 64)\n"
+                                "    sums = tl.zeros((16, 64), tl.int32)\n"
+                                "    for start in range(0, rows, 16):\n"
+                                "        row = start + tl.arange(0, 16)[:, None]\n"
+                                "        sums += tl.load(x + row * columns + at, row < rows)\n"
+                                "    tl.store(out + at, tl.sum(sums, 0))\n",
+                       "columns // 64", 1 << 20, 128);
+    CHECK(mock.allocations == 1);
+}
+
+static void test_a_built_function_encodes_tensor_maps_as_a_launch_does(Context *context)
+{
+    compare_with_built(context,
+                       PREAMBLE "def square(out, x, rows, columns):\n"
+                                "    tiles = tl.make_tensor_descriptor(x.to(tl.pointer_type(tl.float16)), "
+                                "[rows, columns], [columns, 1], [64, 64])\n"
+                                "    total = tl.zeros((64, 64), tl.float32)\n"
+                                "    for k in range(0, columns, 64):\n"
+                                "        total = tl.dot(tiles.load([0, k]), tiles.load([64, k]).T, total)\n"
+                                "    tl.store(out + tl.arange(0, 64), tl.sum(total, 0))\n",
+                       "1", 200, 512);
+    CHECK(mock.map_count >= 2);
+}
+
 static void run_each_in_a_process(Context *context)
 {
     static void (*const tests[])(Context *) = {test_a_launch_reaches_the_callers_stream,
@@ -188,6 +265,8 @@ static void run_each_in_a_process(Context *context)
                                                test_the_quickest_candidate_wins_and_losers_leave_early,
                                                test_a_capture_survives_compiling_and_tuning,
                                                test_the_interpreter_works_on_copies,
+                                               test_a_built_function_splits_a_sum_as_a_launch_does,
+                                               test_a_built_function_encodes_tensor_maps_as_a_launch_does,
                                                test_scratch_belongs_to_a_stream_or_a_graph};
     (void)context;
     for (int i = 0; i < COUNT_OF(tests); i++)

@@ -27,6 +27,12 @@ static void note_unsafe_call(void)
     mock.unsafe_calls += mock.is_capturing && capture_mode != RELAXED;
 }
 
+static void digest(const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        mock.digest = (mock.digest * 1000003) + ((const unsigned char *)bytes)[i];
+}
+
 CudaResult cuDriverGetVersion(int *version)
 {
     *version = mock.version;
@@ -144,6 +150,22 @@ CudaResult cuModuleGetFunction(void **function, void *module, const char *name)
     *function = module;
     return strstr(module, name) ? CUDA_OK : 500;
 }
+CudaResult cuLibraryLoadData(void **library, const void *image)
+{
+    *library = (void *)image;
+    return CUDA_OK;
+}
+
+CudaResult cuLibraryGetKernel(void **kernel, void *library, const char *name)
+{
+    return cuModuleGetFunction(kernel, library, name);
+}
+
+CudaResult cuKernelSetAttribute(int attribute, int value, void *kernel, int device)
+{
+    return CUDA_OK;
+}
+
 CudaResult cuFuncGetAttribute(int *value, int attribute, void *function)
 {
     *value = attribute == 0 ? 1024 : attribute == 4 ? 40 : 0;
@@ -162,6 +184,9 @@ CudaResult cuLaunchKernelEx(const CudaLaunchConfig *config, void *function, void
     mock.config = *config;
     for (int i = 0; i < mock.argument_count; i++)
         memcpy(&mock.arguments[i], arguments[i], sizeof *mock.arguments);
+    digest(function, strlen(function));
+    digest(config, offsetof(CudaLaunchConfig, shared_bytes) + sizeof config->shared_bytes);
+    digest(mock.arguments, sizeof mock.arguments);
     return mock.launch_result ? mock.launch_result : cuCtxGetDevice(&mock.launch_device);
 }
 
@@ -169,10 +194,12 @@ CudaResult cuTensorMapEncodeTiled(void *map, int dtype, unsigned rank, CudaPoint
                                   const uint64_t *extents, const uint64_t *strides, const unsigned *box,
                                   const unsigned *steps, int interleave, int swizzle, int promotion, int fill)
 {
-    mock.map.rank = rank;
-    memcpy(mock.map.box, box, rank * sizeof *box);
-    memcpy(mock.map.extents, extents, rank * sizeof *extents);
-    memcpy(mock.map.strides, strides, (rank - 1) * sizeof *strides);
+    mock.map_count++;
+    const uint64_t numbers[] = {dtype, rank, base, interleave, swizzle, promotion, fill};
+    digest(numbers, sizeof numbers);
+    digest(box, rank * sizeof *box);
+    digest(extents, rank * sizeof *extents);
+    digest(strides, (rank - 1) * sizeof *strides);
     return (uintptr_t)map % 64 == 0 && base % 16 == 0 ? CUDA_OK : 1;
 }
 
@@ -204,6 +231,8 @@ CudaResult cuMemcpyAsync(CudaPointer to, CudaPointer from, size_t size, void *st
 CudaResult cuMemsetD8Async(CudaPointer memory, unsigned char byte, size_t size, void *stream)
 {
     memset((void *)memory, byte, size);
+    mock.fill_count++;
+    digest(&size, sizeof size);
     NEED_CONTEXT();
     return CUDA_OK;
 }

@@ -20,10 +20,8 @@ typedef struct MockDriver {
     CudaLaunchConfig config;
     uint32_t arguments[8];
     char target[16];
-    struct {
-        unsigned rank, box[5];
-        uint64_t extents[5], strides[5];
-    } map;
+    int map_count, fill_count;
+    uint64_t digest; /* of every launch, tensor map and fill so far */
     void (*destroy_graph_state)(void *);
     void *graph_state;
 } MockDriver;
@@ -34,6 +32,11 @@ extern MockDriver mock;
 #define AS_PROTOTYPE(name, symbol, parameters) CudaResult symbol parameters;
 CUDA_FUNCTIONS(AS_PROTOTYPE)
 CudaResult cuDriverGetVersion(int *version);
+
+/* What files that were built ahead of time use as well. */
+CudaResult cuLibraryLoadData(void **library, const void *image);
+CudaResult cuLibraryGetKernel(void **kernel, void *library, const char *name);
+CudaResult cuKernelSetAttribute(int attribute, int value, void *kernel, int device);
 #pragma GCC visibility pop
 
 #endif
