@@ -42,6 +42,14 @@ def pytest_collection_modifyitems(items):
     items[:] = filter(applies, items)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_stays_in_this_process():
+    """Compilers need not run under it, and a Python that a test starts may load it late."""
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        del os.environ["LD_PRELOAD"]
+        os.environ["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+
+
 @pytest.fixture
 def backend(request, monkeypatch):
     """The name of the back end that kernels run on during this test."""

@@ -85,7 +85,7 @@ def test_readme_example_runs_from_a_wheel(tmp_path):
         "--no-build-isolation",
         "--no-index",
         "--no-cache-dir",
-        "-C",
+        "--config-settings",
         quick,
         "-w",
         tmp_path,

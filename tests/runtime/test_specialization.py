@@ -135,6 +135,9 @@ def test_a_fork_before_tilec_was_loaded_does_not_hang(tmp_path):
 
 def test_ctrl_c_during_tuning_leaves_the_arguments_restored(tmp_path):
     body = f"""
+        import signal
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts by ignoring it
         calls = []
 
         def interrupt_the_fourth(arguments):
