@@ -11,6 +11,7 @@ typedef enum CpuVectors { CPU_PORTABLE, CPU_AVX2, CPU_AVX512 } CpuVectors;
     X(MERGE_PROGRAMS, "merge-programs")     \
     X(SPLIT_REDUCTIONS, "split-reductions") \
     X(DEFER_ATOMICS, "defer-atomics")       \
+    X(SKIP_PADDING, "skip-padding")         \
     X(PREFETCH, "prefetch")                 \
     X(STREAM_STORES, "stream-stores")
 

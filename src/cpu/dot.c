@@ -96,6 +96,7 @@ DotForm dot_form(const Op *dot, const TilePlan *tiles, CpuTarget target)
 
 /* An operand in memory, as elements of 32 or 64 bits. */
 typedef struct Operand {
+    const Value *tile;
     const Type *type;
     const View *view;
     int inner_axis;
@@ -141,11 +142,12 @@ static Operand repack(Lowering *lowering, Operand from, int outer_axis, int pane
     to.view = allocate_panels(lowering, to.type, outer_axis, panel_width, lowering->position);
     if (from.type == to.type &&
         can_transpose(lowering, to.type, unit_axis(from.view, from.type), outer_axis)) {
-        transpose_view(lowering, to.type, from.view, to.view);
+        transpose_view(lowering, to.type, from.view, to.view, from.tile);
         return to;
     }
     int axis = to.type->shape[outer_axis] > 1 ? outer_axis : NO_AXIS;
-    emit_nest(&(Nest){lowering, to.type, axis, .visit = copy_elements, .task = (Operand[]){from, to}});
+    emit_nest(&(Nest){lowering, to.type, axis, .needed = from.tile, .visit = copy_elements,
+                      .task = (Operand[]){from, to}});
     return to;
 }
 
@@ -159,7 +161,7 @@ static Operand as_words(Lowering *lowering, Operand operand)
                                pointer_type(lowering->context, scalar_type(lowering->context, DTYPE_U32)));
     for (int axis = 0; axis < operand.type->rank; axis++)
         view->strides[axis] = axis == operand.inner_axis ? 1 : operand.view->strides[axis] / 2;
-    return (Operand){type_of_pairs(lowering->context, operand.type, operand.inner_axis), view,
+    return (Operand){operand.tile, type_of_pairs(lowering->context, operand.type, operand.inner_axis), view,
                      operand.inner_axis};
 }
 
@@ -168,7 +170,7 @@ static Operand prepare_operand(Lowering *lowering, const Op *op, DotForm form, i
     const Value *tile = op->operands[index];
     bool is_panels = index == form.panel_operand;
     int outer_axis = is_panels ? form.lane_axis : form.row_axis;
-    Operand operand = as_words(lowering, (Operand){tile->type, lowering->views[tile->id],
+    Operand operand = as_words(lowering, (Operand){tile, tile->type, lowering->views[tile->id],
                                                    is_panels ? form.row_axis : form.lane_axis});
     bool lies_well =
         !is_panels || operand.view->strides[outer_axis] == 1 || tile->type->shape[outer_axis] == 1;
@@ -284,12 +286,14 @@ static void emit_panel(Product *product, Value *panel)
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     Value **row = &product->corner.index[product->form.row_axis];
-    int rows = product->op->results[0]->type->shape[product->form.row_axis];
-    int blocks = rows / product->block_rows, rest = rows % product->block_rows;
-    Loop loop = begin_loop(lowering, build_i64(builder, blocks), 0, NULL);
+    const Value *result = product->op->results[0];
+    int rows = result->type->shape[product->form.row_axis], rest = rows % product->block_rows;
+    Value *needed = needed_extent(lowering, result, result->type, product->form.row_axis);
+    Value *blocks =
+        count_steps(lowering, build_with_integer(builder, OP_MIN, needed, rows - rest), product->block_rows);
+    Loop loop = begin_loop(lowering, blocks, 0, NULL);
     *row = build_with_integer(builder, OP_MUL, loop.index, product->block_rows);
-    product->call =
-        build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, panel, blocks), loop.index);
+    product->call = build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, panel, blocks), loop.index);
     emit_micro_kernel(product, product->block_rows);
     end_loop(lowering, &loop);
     if (rest == 0)
@@ -297,7 +301,10 @@ static void emit_panel(Product *product, Value *panel)
     Product last = *product;
     last.corner.index[product->form.row_axis] = build_i64(builder, rows - rest);
     last.lines_per_step = 0;
+    Value *reaches = build_binary(builder, OP_LT, last.corner.index[product->form.row_axis], needed);
+    loop = begin_loop(lowering, build_cast(builder, reaches, DTYPE_I64), 0, NULL);
     emit_micro_kernel(&last, rest);
+    end_loop(lowering, &loop);
 }
 
 /* Spreads the fetching of the next operands evenly over this product's steps. */
@@ -327,15 +334,13 @@ void lower_dot(Lowering *lowering, const Op *op)
             result->type->shape[form.row_axis]);
     plan_steps(&product);
 
-    Type panels = *result->type;
-    panels.shape[form.lane_axis] /= form.panel_width;
+    int steps[MAX_RANK] = {0};
+    steps[form.lane_axis] = form.panel_width;
+    steps[form.row_axis] = result->type->shape[form.row_axis];
     product.corner =
         (Run){.axis = form.lane_axis, .length = MIN(form.panel_width, lowering->lanes), .is_aligned = true};
-    Loops loops = begin_loops(lowering, &panels, 1U << form.row_axis, &product.corner);
-    Value *panel = product.corner.index[form.lane_axis];
-    product.corner.index[form.lane_axis] =
-        build_with_integer(lowering->builder, OP_MUL, panel, form.panel_width);
-    emit_panel(&product, panel);
+    Loops loops = begin_loops(lowering, result->type, steps, result, &product.corner);
+    emit_panel(&product, loops.loops[form.lane_axis].index);
     end_loops(lowering, &loops);
     lowering->views[result->id] = product.result;
 }

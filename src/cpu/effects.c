@@ -29,7 +29,8 @@ void lower_store(Lowering *lowering, const Op *op)
         natural != NO_AXIS ? lane_axis(lowering, pointers->type, natural) : lane_axis_of(lowering, values);
     bool streams = axis != NO_AXIS && should_stream(lowering, op) &&
                    pointers->type->shape[axis] * dtype_bytes(values->type->dtype) >= MIN_STREAMED_ROW_BYTES;
-    emit_nest(&(Nest){lowering, pointers->type, axis, 3, op->operands, op, streams, .visit = visit_store});
+    emit_nest(
+        &(Nest){lowering, pointers->type, axis, 3, op->operands, values, op, streams, .visit = visit_store});
 }
 
 /* ---- Element by element ---- */

@@ -303,7 +303,7 @@ Value **apply_block(Lowering *lowering, const Block *block, Value *const *argume
     return results;
 }
 
-/* ---- Padding ---- */
+/* ---- Padding, and what is not needed ---- */
 
 /* What a tile holds where the mask is false, if that is one scalar. */
 static Value *scalar_outside(Lowering *lowering, const Value *tile, const Value *mask)
@@ -333,4 +333,40 @@ Padding find_padding(Lowering *lowering, const Op *op)
         if (mask == NULL || (scalars[i] = scalar_outside(lowering, op->operands[i], mask)) == NULL)
             return (Padding){0};
     return (Padding){mask, apply_op(lowering, op, scalars)};
+}
+
+/* Lowers the scalars that a free tile is made of, some of which may be written further on. */
+static bool bring_into_scope(Lowering *lowering, const Value *value, int depth)
+{
+    const Op *op = value->op;
+    const Value *known = lowering->rewriter.replacements[value->id];
+    if (value->type->rank == 0 && known != NULL && builder_sees(lowering->builder, known))
+        return true;
+    if (op == NULL || depth == 0 || op->block_count > 0 || op_effects(op) != 0 ||
+        !lowering->plan.tiles[value->id].is_free)
+        return false;
+    for (int i = 0; i < op->operand_count; i++)
+        if ((value->type->rank == 0 && op->operands[i]->type->rank > 0) ||
+            !bring_into_scope(lowering, op->operands[i], depth - 1))
+            return false;
+    if (op->opcode == OP_PROGRAM_ID)
+        rewrite_as(&lowering->rewriter, value, lowering->program_ids[op->attributes.axis]);
+    else if (value->type->rank == 0)
+        rewrite_copy(&lowering->rewriter, op);
+    return true;
+}
+
+Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, int axis)
+{
+    enum { MAX_DEPTH = 12 };
+    const Value *where =
+        tile != NULL && lowering->needs != NULL ? needed_where(lowering->needs, tile, axis) : NULL;
+    if (where == NULL || !bring_into_scope(lowering, where, MAX_DEPTH))
+        return build_i64(lowering->builder, shape->shape[axis]);
+    Run whole = {.length = shape->shape[axis], .is_aligned = true};
+    for (int i = 0; i < where->type->rank; i++) {
+        whole.index[i] = build_i64(lowering->builder, 0);
+        whole.axis = where->type->shape[i] > 1 ? i : whole.axis;
+    }
+    return trace_bounds(&open_scope(lowering, NULL)->tracer, where, &whole, NULL).live;
 }

@@ -173,6 +173,7 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
                            find_facts(function),
                            find_origins(function)};
     lowering->plan = plan_storage(function, lowering->facts, lowering->aliases, target);
+    lowering->needs = cpu_allows(target, CPU_SKIP_PADDING) ? find_needs(function) : NULL;
     lowering->large = large_origins(function);
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);

@@ -10,6 +10,7 @@
 #include "cpu/passes.h"
 #include "cpu/storage.h"
 #include "ir/rewriter.h"
+#include "opt/needs.h"
 
 enum { LINE_BYTES = 64 };
 
@@ -41,9 +42,10 @@ typedef struct Lowering {
     FactTable *facts;
     const AliasTable *aliases;
     StoragePlan plan;
-    Origins large;      /* the tensors that do not fit the caches */
-    const View **views; /* by id, for the tiles that are in memory */
-    Padding *paddings;  /* by id */
+    const NeedTable *needs; /* NULL if every element is to be computed */
+    Origins large;          /* the tensors that do not fit the caches */
+    const View **views;     /* by id, for the tiles that are in memory */
+    Padding *paddings;      /* by id */
     Value **motions; /* by id, for some loads: how many bytes further on they are likely to read next time */
     const Op *op;    /* that is being lowered */
     int position;
@@ -96,13 +98,18 @@ typedef struct Loop {
 Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state);
 void end_loop(Lowering *lowering, Loop *loop);
 
-/* Loops over every axis of a shape whose bit is not in `skipped`, setting the run's indices. */
+/* How many steps it takes to cover an extent. */
+Value *count_steps(Lowering *lowering, Value *extent, int step);
+
+/* Loops over each axis of a shape, setting the run's indices. They go `steps[axis]` at a time (0 stands for
+ * 1), and only as far as `needed` (which may be NULL) is needed. An axis whose step is its extent has no
+ * loop. */
 typedef struct Loops {
     int count;
     Loop loops[MAX_RANK];
 } Loops;
 
-Loops begin_loops(Lowering *lowering, const Type *shape, unsigned skipped, Run *run);
+Loops begin_loops(Lowering *lowering, const Type *shape, const int *steps, const Value *needed, Run *run);
 void end_loops(Lowering *lowering, Loops *loops);
 
 /* ---- views.c ---- */
@@ -126,7 +133,8 @@ void write_view(const Scope *scope, const View *view, const Type *type, const Ru
 
 /* Whether `transpose_view` can turn a tile whose elements are adjacent along `from` into one along `to`. */
 bool can_transpose(const Lowering *lowering, const Type *type, int from, int to);
-void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to);
+void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to,
+                    const Value *needed);
 
 /* ---- elements.c ---- */
 
@@ -144,6 +152,10 @@ void store_elements(Scope *scope, const Op *store, const Run *run, bool streams)
 bool is_vectorisable(const Block *block);
 Value **apply_block(Lowering *lowering, const Block *block, Value *const *arguments);
 
+/* As an i64, how many of a tile's first indices along an axis are worth computing. `tile` may be NULL for
+ * all. */
+Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, int axis);
+
 Padding find_padding(Lowering *lowering, const Op *op);
 
 /* ---- nest.c ---- */
@@ -159,6 +171,7 @@ typedef struct Nest {
     int axis; /* of the lanes; with NO_AXIS, elements are visited one by one in row-major order */
     int input_count;
     Value *const *inputs; /* the tiles that the visits ask for */
+    const Value *needed;  /* if given, what is not needed of this tile needs no visit */
     const Op *store;      /* if the inputs are a store's operands: lanes that it masks off need no visit */
     bool streams;         /* its vectors should be aligned */
     bool is_bulky;        /* a visit is too much code to unroll */

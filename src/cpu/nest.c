@@ -213,9 +213,10 @@ static void emit_padding(Row *row, Value *live_end, Value *scalar)
     Builder *builder = lowering->builder;
     Scope *scope = open_scope(lowering, row->scope);
     *run_slot(lowering->context, &scope->assumed, nest->inputs[0], &row->whole, true) = scalar;
-    Value *begin = count_groups(builder, build_i64(builder, 0), live_end, lowering->lanes, true);
-    Value *count =
-        build_binary(builder, OP_SUB, build_i64(builder, row->whole.length / lowering->lanes), begin);
+    Value *begin = count_steps(lowering, live_end, lowering->lanes);
+    Value *end = count_steps(lowering, needed_extent(lowering, nest->needed, nest->shape, nest->axis),
+                             lowering->lanes);
+    Value *count = build_binary(builder, OP_SUB, end, begin);
     if (nest->padding_visits == VISIT_PADDING_ONCE)
         count = build_with_integer(builder, OP_MIN, count, 1);
     emit_stretch(row, scope, build_with_integer(builder, OP_MUL, begin, lowering->lanes), count, 1, NULL);
@@ -226,7 +227,8 @@ static void emit_long_row(Row *row)
     Nest *nest = row->nest;
     Lowering *lowering = nest->lowering;
     Builder *builder = lowering->builder;
-    Value *zero = build_i64(builder, 0), *live_end = build_i64(builder, row->whole.length);
+    Value *zero = build_i64(builder, 0),
+          *live_end = needed_extent(lowering, nest->needed, nest->shape, nest->axis);
     row->plain = open_scope(lowering, row->scope);
     row->plain_end = live_end;
     for_each_leaf(nest, row->scope, &row->whole, simplify_leaf, row);
@@ -237,9 +239,9 @@ static void emit_long_row(Row *row)
         padding = (Padding){nest->store->operands[1]};
     }
     if (padding.mask != NULL) {
-        live_end = trace_bounds(&row->scope->tracer, padding.mask, &row->whole, NULL).live;
-        row->plain_end = build_binary(builder, OP_MIN, row->plain_end,
-                                      build_with_integer(builder, OP_MIN, live_end, row->whole.length));
+        live_end = build_binary(builder, OP_MIN, live_end,
+                                trace_bounds(&row->scope->tracer, padding.mask, &row->whole, NULL).live);
+        row->plain_end = build_binary(builder, OP_MIN, row->plain_end, live_end);
     }
 
     int copies = unroll_factor(nest), group = copies * lowering->lanes;
@@ -283,7 +285,10 @@ void emit_nest(Nest *nest)
         whole.index[axis] = build_i64(lowering->builder, 0);
     for_each_leaf(nest, scope, &whole, orient_leaf, NULL);
 
-    Loops loops = begin_loops(lowering, nest->shape, nest->axis != NO_AXIS ? 1U << nest->axis : 0, &whole);
+    int steps[MAX_RANK] = {0};
+    if (nest->axis != NO_AXIS)
+        steps[nest->axis] = whole.length;
+    Loops loops = begin_loops(lowering, nest->shape, steps, nest->needed, &whole);
     emit_row(nest, scope, &whole);
     lowering->builder->span = span;
     end_loops(lowering, &loops);
@@ -352,10 +357,10 @@ void store_tile(Lowering *lowering, const Value *tile, const View *view)
         store_permuted(lowering, tile->op, view);
     } else if (can_transpose(lowering, tile->type, from, to)) {
         transpose_view(lowering, tile->type,
-                       source != NULL ? source : keep_tile(lowering, tile, lowering->position), view);
+                       source != NULL ? source : keep_tile(lowering, tile, lowering->position), view, tile);
     } else {
         int axis = view->panel_width > 0 ? to : lane_axis(lowering, tile->type, to);
-        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, .visit = write_to_view,
+        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, tile, .visit = write_to_view,
                           .task = view});
     }
 }

@@ -102,7 +102,9 @@ static void list_lines(Lowering *lowering, const Op *load, Value *list)
     const Type *type = load->results[0]->type;
     int axis = adjacent_axis(lowering->facts, load->operands[0]), lines = lines_in_row(lowering, load);
     Run row = {.axis = NO_AXIS};
-    Loops loops = begin_loops(lowering, type, 1U << axis, &row);
+    int steps[MAX_RANK] = {0};
+    steps[axis] = type->shape[axis];
+    Loops loops = begin_loops(lowering, type, steps, NULL, &row);
     Value *number = build_i64(builder, 0);
     for (int i = 0; i < type->rank; i++)
         number = build_binary(builder, OP_ADD,

@@ -115,7 +115,7 @@ static void reduce_by_op(Lowering *lowering, const Op *op, int axis)
     const Value *tile = op->operands[0];
     Opcode opcode = combiner_opcode(op);
     Value *start = starting_value(lowering, op);
-    Nest nest = {lowering, tile->type, axis, 1, op->operands, .visit = accumulate_across, .task = op};
+    Nest nest = {lowering, tile->type, axis, 1, op->operands, tile, .visit = accumulate_across, .task = op};
     if (axis == op->attributes.axis) {
         int vectors = tile->type->shape[axis] / lowering->lanes;
         nest.state_count = MAX(MIN(vectors / MIN_VECTORS_PER_ACCUMULATOR, MAX_UNROLL), 1);
@@ -149,19 +149,18 @@ typedef struct Walk {
 static Walk begin_walk(Lowering *lowering, const Op *op, const View **views, int axis)
 {
     Builder *builder = lowering->builder;
-    Type steps = *op->operands[0]->type;
+    const Type *shape = op->operands[0]->type;
+    int steps[MAX_RANK] = {0};
     Walk walk = {lowering, op, views, open_scope(lowering, NULL), {.axis = axis, .length = 1}};
     if (axis != NO_AXIS) {
-        walk.run.length = MIN(steps.shape[axis], lowering->lanes);
-        steps.shape[axis] /= walk.run.length;
+        steps[axis] = walk.run.length = MIN(shape->shape[axis], lowering->lanes);
         if (walk.run.length < lowering->lanes)
             walk.scope->active = lanes_below(lowering, build_i64(builder, walk.run.length));
     }
     walk.step = axis == op->attributes.axis ? walk.run.length : 1;
-    walk.step_count = steps.shape[op->attributes.axis];
-    walk.loops = begin_loops(lowering, &steps, 1U << op->attributes.axis, &walk.run);
-    if (axis != NO_AXIS)
-        walk.run.index[axis] = build_with_integer(builder, OP_MUL, walk.run.index[axis], walk.run.length);
+    walk.step_count = shape->shape[op->attributes.axis] / walk.step;
+    steps[op->attributes.axis] = shape->shape[op->attributes.axis];
+    walk.loops = begin_loops(lowering, shape, steps, op->operands[0], &walk.run);
     return walk;
 }
 

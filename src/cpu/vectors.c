@@ -1,4 +1,5 @@
 /* Shorthands for building vectors, and the loops around them. */
+#include "base/bits.h"
 #include "cpu/lowering.h"
 
 const Type *vector_type(const Lowering *lowering, const Type *element)
@@ -76,13 +77,23 @@ void end_loop(Lowering *lowering, Loop *loop)
         loop->state[i] = op->results[i];
 }
 
-Loops begin_loops(Lowering *lowering, const Type *shape, unsigned skipped, Run *run)
+Value *count_steps(Lowering *lowering, Value *extent, int step)
+{
+    Builder *builder = lowering->builder;
+    Value *rounded = build_cast(builder, build_with_integer(builder, OP_ADD, extent, step - 1), DTYPE_U64);
+    return build_cast(builder, build_with_integer(builder, OP_DIV, rounded, step), DTYPE_I64);
+}
+
+Loops begin_loops(Lowering *lowering, const Type *shape, const int *steps, const Value *needed, Run *run)
 {
     Loops loops = {.count = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++) {
-        int extent = skipped >> axis & 1 ? 1 : shape->shape[axis];
-        loops.loops[axis] = begin_loop(lowering, build_i64(lowering->builder, extent), 0, NULL);
-        run->index[axis] = loops.loops[axis].index;
+        int step = MAX(steps[axis], 1);
+        Value *count = step == shape->shape[axis]
+                           ? build_i64(lowering->builder, 1)
+                           : count_steps(lowering, needed_extent(lowering, needed, shape, axis), step);
+        loops.loops[axis] = begin_loop(lowering, count, 0, NULL);
+        run->index[axis] = build_with_integer(lowering->builder, OP_MUL, loops.loops[axis].index, step);
     }
     return loops;
 }

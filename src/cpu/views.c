@@ -178,17 +178,15 @@ static void transpose_vectors(Lowering *lowering, Value **rows)
     }
 }
 
-void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to)
+void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to,
+                    const Value *needed)
 {
     Builder *builder = lowering->builder;
     int lanes = lowering->lanes, read_axis = unit_axis(from, type), write_axis = unit_axis(to, type);
-    Type blocks = *type;
-    blocks.shape[read_axis] /= lanes;
-    blocks.shape[write_axis] /= lanes;
+    int steps[MAX_RANK] = {0};
+    steps[read_axis] = steps[write_axis] = lanes;
     Run corner = {.axis = NO_AXIS};
-    Loops loops = begin_loops(lowering, &blocks, 0, &corner);
-    corner.index[read_axis] = build_with_integer(builder, OP_MUL, corner.index[read_axis], lanes);
-    corner.index[write_axis] = build_with_integer(builder, OP_MUL, corner.index[write_axis], lanes);
+    Loops loops = begin_loops(lowering, type, steps, needed, &corner);
 
     Value *source = view_address(lowering, from, type, &corner), *rows[MAX_LANES] = {0};
     Value *destination = view_address(lowering, to, type, &corner);
