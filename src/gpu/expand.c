@@ -158,19 +158,55 @@ static void expand_if(Expansion *expansion, const Op *op)
     deal_registers(expansion, op->result_count, op->results, branch->results);
 }
 
+/* Narrow floats go round a loop in words, as the instructions that make and take them have them. */
+static int registers_per_word(const Type *type)
+{
+    bool is_narrow = is_distributed(type) && dtype_is_float(type->dtype) && dtype_bits(type->dtype) < 32;
+    return is_narrow ? MIN(4 / dtype_bytes(type->dtype), register_count(type)) : 1;
+}
+
+static ValueList pack_registers(Expansion *expansion, int count, Value *const *old)
+{
+    ValueList words = {0};
+    for (int i = 0; i < count; i++) {
+        Value **own = registers_of(expansion, old[i]);
+        for (int r = 0, step = registers_per_word(old[i]->type); r < register_count(old[i]->type); r += step)
+            LIST_PUSH(expansion->context, &words,
+                      step == 1 ? own[r] : build_pack(expansion->builder, step, own + r));
+    }
+    return words;
+}
+
+static void unpack_registers(Expansion *expansion, int count, Value *const *old, Value *const *words)
+{
+    for (int i = 0; i < count; i++) {
+        Value **own = define_registers(expansion, old[i]);
+        for (int r = 0, step = registers_per_word(old[i]->type); r < register_count(old[i]->type);
+             r += step) {
+            own[r] = *words++;
+            if (step > 1)
+                build_unpack(expansion->builder, own[r], element_type(expansion->context, old[i]->type),
+                             own + r);
+        }
+    }
+}
+
 static void expand_loop(Expansion *expansion, const Op *op)
 {
     Builder *builder = expansion->builder;
     bool counts = op->opcode == OP_FOR;
+    const Op *yield = block_yield(op->blocks[0]);
     Value *count = counts ? registers_of(expansion, op->operands[0])[0] : NULL;
-    ValueList initial = flatten_registers(expansion, op->result_count, op->operands + counts);
+    ValueList initial = pack_registers(expansion, op->result_count, op->operands + counts);
     Block *body = build_loop_body(builder, count, initial.count, initial.items);
-    deal_registers(expansion, op->operand_count, op->blocks[0]->arguments.items, body->arguments.items);
-    expand_with_yield(expansion, op->blocks[0]);
+    unpack_registers(expansion, op->operand_count, op->blocks[0]->arguments.items, body->arguments.items);
+    expand_block(expansion, op->blocks[0]);
+    ValueList next = pack_registers(expansion, yield->operand_count, yield->operands);
+    build_yield(builder, next.count, next.items);
     builder->span = op->span;
     Op *loop = counts ? build_for(builder, count, initial.items, body, op->attributes)
                       : build_repeat(builder, initial.items, body);
-    deal_registers(expansion, op->result_count, op->results, loop->results);
+    unpack_registers(expansion, op->result_count, op->results, loop->results);
 }
 
 static void expand_barrier(Expansion *expansion, const Op *op)
@@ -245,6 +281,8 @@ static const ExpansionRule rules[OP_COUNT] = {
     [OP_WRITE_TENSOR_MAP] =  {expand_tensor_map},
     [OP_TENSOR_LOAD] =       {expand_tensor_copy},
     [OP_TENSOR_STORE] =      {expand_tensor_copy},
+    [OP_TAKE_TURN] =         {expand_turn},
+    [OP_PASS_TURN] =         {expand_turn},
     [OP_SPECIALIZE] =        {expand_specialize},
     [OP_IF] =                {expand_if},
     [OP_FOR] =               {expand_loop},

@@ -60,24 +60,45 @@ static Function *lower_if_it_fits(Function *function, Plan *plan, Launch *launch
     return *needed <= target.shared_bytes ? function : NULL;
 }
 
+static Function *lower_fed(Function *fed, Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
+{
+    return fed ? lower_if_it_fits(tidied(use_tensor_cores(tidied(fed), target)), plan, launch, target, needed)
+               : NULL;
+}
+
+static Function *lower_with_producer(const Function *prepared, int stages, Plan *plan, Launch *launch,
+                                     GpuTarget target, int64_t *needed)
+{
+    Function *fed = add_producer(prepared, target, stages, plan, launch);
+    Launch fewer = *launch;
+    bool may_persist = fed != NULL && is_on(target, GPU_PERSIST) && fills_multiprocessor(fed, target);
+    const Function *persistent = may_persist ? make_persistent(prepared, plan, &fewer) : NULL;
+    Function *lowered = persistent ? lower_fed(add_producer(persistent, target, stages, plan, &fewer), plan,
+                                               &fewer, target, needed)
+                                   : NULL;
+    if (lowered == NULL)
+        return lower_fed(fed, plan, launch, target, needed);
+    *launch = fewer;
+    return lowered;
+}
+
 /* Tries the ways of feeding products, the quickest first, with ever fewer stages. */
 static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
+    if (is_on(target, GPU_SCALE_EXTREMES))
+        prepared = tidied(scale_extremes(prepared, plan, launch));
+    if (is_on(target, GPU_LONGEST_FIRST))
+        prepared = tidied(start_long_programs_first(prepared, plan, launch));
     Function *lowered = NULL, *spelled_out = NULL;
     for (int stages = is_on(target, GPU_PIPELINE) ? most_stages(prepared) : 1; stages > 0 && lowered == NULL;
          stages--) {
-        Function *fed =
-            is_on(target, GPU_PRODUCER) ? add_producer(prepared, target, stages, plan, launch) : NULL;
-        if (fed != NULL)
-            lowered =
-                lower_if_it_fits(tidied(use_tensor_cores(tidied(fed), target)), plan, launch, target, needed);
-        if (lowered != NULL)
-            break;
-        if (spelled_out == NULL)
+        if (is_on(target, GPU_PRODUCER))
+            lowered = lower_with_producer(prepared, stages, plan, launch, target, needed);
+        if (lowered == NULL && spelled_out == NULL)
             spelled_out = with_known_ranges(expand_block_accesses(prepared, NULL), plan, launch, target);
-        fed = tidied(pipeline_loops(spelled_out, target, stages));
-        lowered = lower_if_it_fits(tidied(use_tensor_cores(fed, target)), plan, launch, target, needed);
+        if (lowered == NULL)
+            lowered = lower_fed(pipeline_loops(spelled_out, target, stages), plan, launch, target, needed);
     }
     return lowered;
 }

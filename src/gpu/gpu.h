@@ -15,6 +15,11 @@
     X(TENSOR_CORES, "tensor-cores")         \
     X(PIPELINE, "pipeline")                 \
     X(PRODUCER, "producer")                 \
+    X(OVERLAP_PRODUCTS, "overlap-products") \
+    X(TAKE_TURNS, "take-turns")             \
+    X(PERSIST, "persist")                   \
+    X(LONGEST_FIRST, "longest-first")       \
+    X(SCALE_EXTREMES, "scale-extremes")     \
     X(TMA, "tma")                           \
     X(RELAX_ATOMICS, "relax-atomics")
 

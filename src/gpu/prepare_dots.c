@@ -1,4 +1,4 @@
-/* Brings each product to dtypes that the tensor cores have, and lets it do the addition that follows it. */
+/* Brings each product to dtypes that the tensor cores have. */
 #include "base/bits.h"
 #include "gpu/products.h"
 #include "gpu/select.h"
@@ -71,11 +71,6 @@ const Layout *layout_for_operand(Context *context, const Type *tile, int contigu
 
 /* ---- The pass ---- */
 
-typedef struct Preparation {
-    GpuTarget target;
-    const int *uses;
-} Preparation;
-
 static Value *build_dot(Builder *builder, Value *a, Value *b, Value *c, Attributes attributes)
 {
     return build_value(builder, OP_DOT, c->type, VALUES(a, b, c), attributes);
@@ -112,16 +107,17 @@ static Value *build_in_three(Builder *builder, Value *a, Value *b, Value *c)
 /* wgmma sums 8-bit floats with few bits, and mma.sync would widen them anyway. */
 static bool widens_float8(const Rewriter *rewriter, const Op *dot)
 {
-    const Preparation *preparation = rewriter->state;
+    const GpuTarget *target = rewriter->state;
     return is_float8(dot->operands[0]->type->dtype) &&
-           (!fits_warpgroups(rewriter->old, preparation->target, dot) || depth_of(dot) < K_BYTES ||
+           (!fits_warpgroups(rewriter->old, *target, dot) || depth_of(dot) < K_BYTES ||
             dot->attributes.imprecise_steps < depth_of(dot));
 }
 
-static Value *build_prepared(Rewriter *rewriter, const Op *dot, Value *c)
+static Value *build_prepared(Rewriter *rewriter, const Op *dot)
 {
     Builder *builder = &rewriter->builder;
     Value *a = rewritten(rewriter, dot->operands[0]), *b = rewritten(rewriter, dot->operands[1]);
+    Value *c = rewritten(rewriter, dot->operands[2]);
     DotPrecision precision = dot->attributes.precision;
     if (a->type->dtype == DTYPE_F32 && (precision == DOT_TF32X3 || precision == DOT_BF16X3))
         return build_in_three(builder, a, b, c);
@@ -138,35 +134,14 @@ static Value *build_prepared(Rewriter *rewriter, const Op *dot, Value *c)
     return build_cast(builder, build_dot(builder, a, b, wide, dot->attributes), dtype);
 }
 
-/* A product from zero that only this sum uses. Those of 8-bit floats stay apart, to keep the sum's bits. */
-static const Op *absorbing_dot(const Rewriter *rewriter, const Op *sum, int index)
-{
-    const Preparation *preparation = rewriter->state;
-    const Op *dot = defined_by(sum->operands[index], OP_DOT);
-    bool absorbs = dot != NULL && dot->parent == sum->parent && preparation->uses[dot->results[0]->id] == 1 &&
-                   is_constant(dot->operands[2], 0) && !is_float8(dot->operands[0]->type->dtype) &&
-                   (sum->attributes.may_fuse || !dtype_is_float(dot->results[0]->type->dtype));
-    return absorbs ? dot : NULL;
-}
-
 static bool prepare_op(Rewriter *rewriter, const Op *op)
 {
-    for (int i = 1; op->opcode == OP_ADD && i >= 0; i--) {
-        const Op *dot = absorbing_dot(rewriter, op, i);
-        if (dot != NULL) {
-            rewriter->builder.span = dot->span;
-            rewrite_as(rewriter, op->results[0],
-                       build_prepared(rewriter, dot, rewritten(rewriter, op->operands[1 - i])));
-            return true;
-        }
-    }
     if (op->opcode == OP_DOT)
-        rewrite_as(rewriter, op->results[0],
-                   build_prepared(rewriter, op, rewritten(rewriter, op->operands[2])));
+        rewrite_as(rewriter, op->results[0], build_prepared(rewriter, op));
     return op->opcode == OP_DOT;
 }
 
 Function *prepare_dots(const Function *function, GpuTarget target)
 {
-    return rewrite_function(function, prepare_op, &(Preparation){target, count_uses(function)});
+    return rewrite_function(function, prepare_op, &target);
 }

@@ -354,7 +354,8 @@ static void copy_for_side(Rewriter *rewriter, Split *split, const Op *op)
     if (is_control(op) && slice_has_op(split->slice, op)) {
         Op marked = *op;
         if (stages_of(split->function, op, split->stage_limit) > 1)
-            marked.attributes.loop = (LoopAttributes){.unroll_factor = 1, .keeps_last_stage = true};
+            marked.attributes.loop =
+                (LoopAttributes){.unroll_factor = 1, .has_producer = true, .keeps_last_stage = true};
         copy_structure(rewriter, &marked, split->side == SIDE_PRODUCER ? split->slice : NULL, &split->turns);
     } else if (is_in_slice || split->side == SIDE_CONSUMER) {
         rewrite_copy(rewriter, op);
@@ -439,8 +440,6 @@ static void build_split(Rewriter *rewriter, Split *split)
     Builder *builder = &rewriter->builder;
     for (int i = 0; i < split->rings.count; i++)
         build_ring(builder, split, &split->rings.items[i]);
-    if (split->has_boxes)
-        build_async_fence(builder);
 
     Escapes escapes = {split};
     for (const Op *later = split->last->next; later != NULL; later = later->next)

@@ -11,15 +11,19 @@
  *                                          arrive empty[last slot]
  *
  * An arrival of each warp says that the warp has finished with a buffer, so it follows the wait for the
- * products that came before it. */
-#include "gpu/products.h"
-
+ * products that came before it.
+ *
+ * Where a loop's last product is made from its first, as in attention, the tensor cores would stand idle in
+ * between. The last is then *put off*: the loop carries its operands, and starts it just behind the next
+ * iteration's first. Two warpgroups also take turns to start theirs, so that one computes while the other's
+ * run. */
 #include "base/bits.h"
-#include "gpu/coalesce.h"
-#include "ir/rewriter.h"
-#include "opt/geometry.h"
+#include "gpu/operands.h"
 
-enum { WARP_ROWS = 16, LEAST_COLUMNS = 8, MOST_COLUMNS = 256, WARPGROUP_WARPS = 4 };
+#include <string.h>
+
+/* What a thread's sums and operands may take of its registers, if a product is to be put off. */
+enum { MOST_REGISTERS_IN_FLIGHT = 176, WARPS_THAT_TAKE_TURNS = 8 };
 
 /* An arrival at one of several mbarriers; none if the index is negative. */
 typedef struct Release {
@@ -44,217 +48,30 @@ typedef struct Flight {
 typedef struct Schedule {
     LIST(Flight *) flights; /* oldest first */
     Op *inherited_wait;
+    struct PutOff *put_off;
 } Schedule;
+
+typedef struct PutOff {
+    const Op *first, *dot;
+    int index; /* of the loop's value that is the sum */
+    bool takes_turns;
+    Value *iteration;
+    Value *earlier[3]; /* the operands from the last iteration, */
+    Value *later[3];   /* and for the next */
+    Flight *inherited;
+} PutOff;
 
 typedef struct Lowering {
     Rewriter rewriter;
     Builder *builder;
     Context *context;
-    GpuTarget target;
-    FactTable *facts;
+    Operands operands;
     Schedule schedule; /* of the block in hand */
-    Map staged;
 } Lowering;
 
 static ProductUnit unit_in(const Lowering *lowering, const Op *op)
 {
-    return unit_of(lowering->rewriter.old, lowering->target, op);
-}
-
-/* ---- Layouts ---- */
-
-typedef struct Search {
-    Context *context;
-    const Block *block;
-    Map visited;
-} Search;
-
-static bool search_for_product(Search *search, const Value *value)
-{
-    const Op *op = value->op;
-    if (op == NULL || op->parent != search->block || op_effects(op) != 0 ||
-        map_get_pointer(&search->visited, op))
-        return false;
-    map_put_pointer(search->context, &search->visited, op, (void *)op);
-    bool found = op->opcode == OP_DOT;
-    for (int i = 0; i < op->operand_count && !found; i++)
-        found = search_for_product(search, op->operands[i]);
-    return found;
-}
-
-/* Whether the product's left operand is made from an earlier one in its block. */
-static bool is_chained(Context *context, const Op *dot)
-{
-    return search_for_product(&(Search){context, dot->parent}, dot->operands[0]);
-}
-
-static bool has_chain(Context *context, const Block *block)
-{
-    FOR_EACH_OP (op, block)
-        if (op->opcode == OP_DOT && is_chained(context, op))
-            return true;
-    return false;
-}
-
-/* Warps that own whole rows can hand one product to the next in registers. Otherwise a warp's part should be
- * square, which makes it load least. */
-static MmaTiling choose_tiling(const Lowering *lowering, const Op *dot)
-{
-    const Type *sum = dot->results[0]->type;
-    bool by_warpgroups = unit_in(lowering, dot) == UNIT_WARPGROUP;
-    bool prefers_rows = by_warpgroups || has_chain(lowering->context, dot->parent);
-    MmaTiling tiling = {by_warpgroups ? 3 : 2, LEAST_COLUMNS, {1, 1, 1}};
-    int rows = sum->rank - 2, columns = sum->rank - 1;
-    for (int left = warps_in_block(lowering->rewriter.old, dot->parent); left > 1; left /= 2) {
-        int height = sum->shape[rows] / tiling.warps[rows],
-            width = sum->shape[columns] / tiling.warps[columns];
-        bool splits_rows = height > WARP_ROWS && (prefers_rows || height >= width);
-        int axis = splits_rows || width <= LEAST_COLUMNS ? rows : columns;
-        tiling.warps[sum->rank == 3 && tiling.warps[0] < sum->shape[0] ? 0 : axis] *= 2;
-    }
-    if (by_warpgroups)
-        tiling.instruction_columns = MIN(sum->shape[1] / tiling.warps[1], MOST_COLUMNS);
-    return tiling;
-}
-
-static const Layout *sum_layout(const Lowering *lowering, const Op *dot)
-{
-    LayoutShape shape = type_shape(dot->results[0]->type);
-    MmaTiling tiling = choose_tiling(lowering, dot);
-    return layout_intern(lowering->context, layout_mma_accumulator(&shape, &tiling));
-}
-
-static const Layout *operand_layout(const Lowering *lowering, const Op *dot, int index)
-{
-    const Type *type = dot->operands[index]->type;
-    LayoutShape shape = type_shape(type);
-    MmaTiling tiling = choose_tiling(lowering, dot);
-    return layout_intern(lowering->context,
-                         layout_mma_operand(&shape, &tiling, index, 4 / dtype_bytes(type->dtype)));
-}
-
-/* ---- Operands ---- */
-
-/* Looks at a buffer that holds `viewed_tile(value)` as `value` looks at that. */
-static Value *build_same_view(Builder *builder, const Value *value, Value *buffer)
-{
-    if (viewed_tile((Value *)value) == value)
-        return buffer;
-    const Op *op = value->op;
-    buffer = build_same_view(builder, op->operands[0], buffer);
-    if (op->opcode == OP_RESHAPE)
-        return build_view_buffer(builder, buffer,
-                                 buffer_type(builder->context, value->type, buffer->type->layout, 0), 0);
-    int order[MAX_RANK];
-    for (int axis = 0; axis < value->type->rank; axis++)
-        order[axis] = op->attributes.order[axis];
-    return build_permuted_buffer(builder, buffer, order);
-}
-
-/* The axis of `viewed_tile(value)` that is this one of `value`. */
-static int axis_in_viewed(Value *value, int axis)
-{
-    for (; viewed_tile(value) != value; value = value->op->operands[0])
-        axis = axis_in_operand(value->op, axis);
-    return axis;
-}
-
-static int k_axis_of(const Op *dot, int index)
-{
-    return dot->operands[index]->type->rank - 1 - index;
-}
-
-/* Only 16-bit elements can be transposed on their way to the tensor cores. */
-static bool can_read(const Type *buffer, int k_axis)
-{
-    uint32_t k_mask = type_axis_mask(buffer, k_axis);
-    int side = MIN(buffer->shape[buffer->rank - 1], buffer->shape[buffer->rank - 2]);
-    return dtype_bits(buffer->dtype) == 16 ? side >= LEAST_COLUMNS
-                                           : bases_apply(&buffer->layout->offsets, k_mask & -k_mask) == 1;
-}
-
-/* The number of cursors that leaves the builder outside every loop in which `value` does not change. */
-static int depth_outside_loops(const Builder *builder, const Value *value)
-{
-    int count = builder->cursors.count;
-    for (int depth = count - 1; builder->cursors.items[depth].block != value_block(value); depth--)
-        if (builder->cursors.items[depth].block->kind == BLOCK_LOOP)
-            count = depth;
-    return count;
-}
-
-/* Writes an operand to a buffer of its own, once for all the products that take it so. */
-static Value *stage(Lowering *lowering, const Op *dot, int index, bool is_fenced)
-{
-    Builder *builder = lowering->builder;
-    Value *operand = dot->operands[index], *source = viewed_tile(operand),
-          *tile = rewritten(&lowering->rewriter, source);
-    int axis = axis_in_viewed(operand, k_axis_of(dot, index));
-    if (dtype_bits(source->type->dtype) == 16) {
-        int natural = defined_by(source, OP_LOAD) ? contiguous_axis(lowering->facts, source->op->operands[0])
-                                                  : source->type->rank - 1;
-        axis = source->type->shape[natural] >= LEAST_COLUMNS ? natural : axis;
-    }
-    int64_t key[] = {tile->id, axis, is_fenced};
-    Value *buffer = map_get(&lowering->staged, key, sizeof key);
-    if (buffer == NULL || !builder_sees(builder, buffer)) {
-        int depth = builder->cursors.count;
-        builder->cursors.count = depth_outside_loops(builder, tile);
-        const Layout *layout = layout_for_operand(lowering->context, tile->type, axis);
-        buffer =
-            build_allocate(builder, buffer_type(lowering->context, tile->type, layout, 0), (Allocation){0});
-        build_write_buffer(builder, buffer, tile);
-        if (is_fenced)
-            build_async_fence(builder);
-        builder->cursors.count = depth;
-        *map_slot(lowering->context, &lowering->staged, key, sizeof key) = buffer;
-    }
-    return build_same_view(builder, operand, buffer);
-}
-
-/* What a pipeline has already put in shared memory, if wgmma can read it there. */
-static Value *streamed_buffer(Lowering *lowering, const Op *dot, int index)
-{
-    const Op *read = defined_by(viewed_tile(dot->operands[index]), OP_READ_BUFFER);
-    if (read == NULL)
-        return NULL;
-    Value *view = build_same_view(lowering->builder, dot->operands[index],
-                                  rewritten(&lowering->rewriter, read->operands[0]));
-    return can_read(view->type, k_axis_of(dot, index)) ? view : NULL;
-}
-
-static bool changes_in_block(const Value *value, const Block *block)
-{
-    return value_block(viewed_tile((Value *)value)) == block;
-}
-
-static Value *operand_in_registers(Lowering *lowering, const Op *dot, int index)
-{
-    Value *operand = dot->operands[index];
-    const Layout *layout = operand_layout(lowering, dot, index);
-    if (defined_by(viewed_tile(operand), OP_LOAD) && changes_in_block(operand, dot->parent) &&
-        unit_in(lowering, dot) == UNIT_WARP)
-        return build_read_buffer(lowering->builder, stage(lowering, dot, index, false), layout);
-    return build_convert(lowering->builder, rewritten(&lowering->rewriter, operand), layout);
-}
-
-/* wgmma takes A from registers if it is computed there, row by row. */
-static Value *operand_for_warpgroups(Lowering *lowering, const Op *dot, int index, Flight *flight)
-{
-    Value *operand = dot->operands[index], *buffer = streamed_buffer(lowering, dot, index);
-    bool changes = changes_in_block(operand, dot->parent);
-    bool is_computed = viewed_tile(operand) == operand && !defined_by(operand, OP_LOAD);
-    if (buffer == NULL && index == 0 && changes &&
-        (is_computed || defined_by(viewed_tile(operand), OP_READ_BUFFER))) {
-        flight->must_land |= !is_chained(lowering->context, dot);
-        return operand_in_registers(lowering, dot, index);
-    }
-    if (buffer == NULL) {
-        buffer = stage(lowering, dot, index, true);
-        flight->must_land |= changes;
-    }
-    LIST_PUSH(lowering->context, &flight->buffers, buffer);
-    return buffer;
+    return unit_of(lowering->rewriter.old, lowering->operands.target, op);
 }
 
 /* ---- Waiting ---- */
@@ -284,8 +101,9 @@ static void land(Lowering *lowering, int count)
             if (builder_sees(builder, flights[i]->buffers.items[k]))
                 LIST_PUSH(lowering->context, &passed, flights[i]->buffers.items[k]);
     build_wait(builder, QUEUE_PRODUCTS, schedule->flights.count - count, passed.count, passed.items);
-    if (flights[0]->is_inherited)
-        schedule->inherited_wait = builder_block(builder)->last;
+    for (int i = 0; i < count; i++)
+        if (flights[i]->is_inherited)
+            schedule->inherited_wait = builder_block(builder)->last;
 
     Value **landed = passed.items;
     for (int i = 0; i < count; i++) {
@@ -356,7 +174,7 @@ static Value *take_sum(Lowering *lowering, const Op *dot, Flight *next)
 {
     Schedule *schedule = &lowering->schedule;
     const Value *old = dot->operands[2];
-    const Layout *layout = sum_layout(lowering, dot);
+    const Layout *layout = sum_layout(&lowering->operands, dot);
     Sum *sum;
     int place = find_flight(schedule, old, &sum);
     if (place < 0 || sum->pinned->type->layout != layout || has_later_use(dot, old)) {
@@ -383,29 +201,79 @@ static bool is_last_product(const Lowering *lowering, const Op *dot)
     return true;
 }
 
+/* A product that is still in flight when its operands are next written must land first. */
+static Value *take_operand(Lowering *lowering, const Op *dot, int index, Flight *flight)
+{
+    OperandPlace place = place_of_operand(dot, index);
+    Value *operand = operand_for_warpgroups(&lowering->operands, dot, index);
+    flight->must_land |=
+        place == PLACE_STAGED || (place == PLACE_REGISTERS && !is_chained(lowering->context, dot));
+    if (place != PLACE_REGISTERS)
+        LIST_PUSH(lowering->context, &flight->buffers, operand);
+    return operand;
+}
+
+static void build_turn(Builder *builder, Opcode opcode, int only_warpgroup)
+{
+    build_effect(builder, opcode, 0, NULL, (Attributes){.sync = {.count = only_warpgroup}});
+}
+
+/* An empty group keeps the count of groups the same on both paths. */
+static Value *start_unless_zero(Builder *builder, Value *number, Value *const *operands)
+{
+    Value *is_zero = build_with_integer(builder, OP_EQ, number, 0);
+    Block *skipping = build_block(builder, BLOCK_BRANCH);
+    build_commit(builder, QUEUE_PRODUCTS);
+    build_yield(builder, 1, &operands[2]);
+    Block *starting = build_block(builder, BLOCK_BRANCH);
+    Value *sum = build_warpgroup_dot(builder, operands[0], operands[1], operands[2], NULL);
+    build_yield(builder, 1, &sum);
+    return build_if(builder, is_zero, skipping, starting)->results[0];
+}
+
 static void start_product(Lowering *lowering, const Op *dot)
 {
+    Builder *builder = lowering->builder;
     Schedule *schedule = &lowering->schedule;
+    PutOff *put_off = schedule->put_off;
     Flight *flight = NEW(lowering->context, Flight);
     land_value(lowering, dot->operands[0]);
     land_value(lowering, dot->operands[1]);
+    if (put_off != NULL && dot == put_off->dot)
+        land(lowering, schedule->flights.count);
     Value *c = take_sum(lowering, dot, flight);
-    Value *a = operand_for_warpgroups(lowering, dot, 0, flight),
-          *b = operand_for_warpgroups(lowering, dot, 1, flight);
-    Value *sum = build_warpgroup_dot(lowering->builder, a, b, c,
-                                     build_bool(lowering->builder, !is_constant(dot->operands[2], 0)));
-    LIST_PUSH(lowering->context, &flight->sums, (Sum){dot->results[0], sum});
+    Value *a = take_operand(lowering, dot, 0, flight), *b = take_operand(lowering, dot, 1, flight);
     LIST_PUSH(lowering->context, &schedule->flights, flight);
-    if (schedule->flights.items[0]->is_inherited && is_last_product(lowering, dot))
+    if (put_off != NULL && dot == put_off->dot) {
+        memcpy(put_off->later, (Value *[]){a, b, c}, sizeof put_off->later);
+        LIST_PUSH(lowering->context, &flight->sums, (Sum){dot->results[0], c});
+        return;
+    }
+    bool leads = put_off != NULL && dot == put_off->first;
+    if (leads && put_off->takes_turns)
+        build_turn(builder, OP_TAKE_TURN, EVERY_WARPGROUP);
+    Value *sum =
+        build_warpgroup_dot(builder, a, b, c, build_bool(builder, !is_constant(dot->operands[2], 0)));
+    LIST_PUSH(lowering->context, &flight->sums, (Sum){dot->results[0], sum});
+    if (leads) {
+        builder->span = put_off->dot->span;
+        put_off->inherited->sums.items[0].pinned =
+            start_unless_zero(builder, put_off->iteration, put_off->earlier);
+        LIST_PUSH(lowering->context, &schedule->flights, put_off->inherited);
+        if (put_off->takes_turns)
+            build_turn(builder, OP_PASS_TURN, EVERY_WARPGROUP);
+    } else if (schedule->flights.items[0]->is_inherited && is_last_product(lowering, dot)) {
         land(lowering, 1);
+    }
 }
 
 static void multiply_in_warps(Lowering *lowering, const Op *dot)
 {
     Builder *builder = lowering->builder;
-    Value *a = operand_in_registers(lowering, dot, 0), *b = operand_in_registers(lowering, dot, 1);
-    Value *c =
-        build_convert(builder, rewritten(&lowering->rewriter, dot->operands[2]), sum_layout(lowering, dot));
+    Value *a = operand_in_registers(&lowering->operands, dot, 0),
+          *b = operand_in_registers(&lowering->operands, dot, 1);
+    Value *c = build_convert(builder, rewritten(&lowering->rewriter, dot->operands[2]),
+                             sum_layout(&lowering->operands, dot));
     rewrite_as(&lowering->rewriter, dot->results[0],
                build_convert(builder, build_warp_dot(builder, a, b, c), NULL));
 }
@@ -473,6 +341,102 @@ static Flight *carry_releases(Lowering *lowering, Block *body, ValueList *initia
     return left;
 }
 
+static int registers_for(const Lowering *lowering, const Op *dot, const Value *tile)
+{
+    int threads = warps_in_block(lowering->rewriter.old, dot->parent) * WARP_SIZE;
+    return (int)(element_count(tile->type) * dtype_bytes(tile->type->dtype) / 4 / threads);
+}
+
+/* The loop must have just the one product in flight from one iteration to the next, and need its sum only
+ * after the first has started. No operand may be staged on the way, since that takes a barrier. */
+static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_off)
+{
+    int flying = 0, registers = 0;
+    for (int i = 0; i < loop->result_count; i++) {
+        if (may_fly_round(lowering, loop, i)) {
+            *put_off = (PutOff){.dot = loop_next(loop, i)->op, .index = i};
+            flying++;
+        }
+    }
+    const Op *dot = put_off->dot;
+    if (flying != 1 || !is_on(lowering->operands.target, GPU_OVERLAP_PRODUCTS) ||
+        !is_last_product(lowering, dot) || !is_chained(lowering->context, dot) ||
+        place_of_operand(dot, 0) != PLACE_REGISTERS || place_of_operand(dot, 1) != PLACE_STREAM ||
+        viewed_tile(dot->operands[1])->op->parent != dot->parent)
+        return false;
+    FOR_EACH_OP (op, loop->blocks[0]) {
+        bool is_product = unit_in(lowering, op) == UNIT_WARPGROUP;
+        if ((put_off->first == NULL && is_used_in(op, loop_carried(loop, put_off->index))) ||
+            (op->opcode != OP_YIELD && is_used_in(op, dot->results[0])) ||
+            (is_product &&
+             (place_of_operand(op, 0) == PLACE_STAGED || place_of_operand(op, 1) == PLACE_STAGED)))
+            return false;
+        put_off->first = put_off->first == NULL && is_product ? op : put_off->first;
+        registers += is_product ? registers_for(lowering, op, op->results[0]) : 0;
+    }
+    put_off->takes_turns = loop->attributes.loop.has_producer &&
+                           is_on(lowering->operands.target, GPU_TAKE_TURNS) &&
+                           warps_in_block(lowering->rewriter.old, loop->parent) == WARPS_THAT_TAKE_TURNS;
+    return put_off->first != dot &&
+           registers + registers_for(lowering, dot, dot->operands[0]) <= MOST_REGISTERS_IN_FLIGHT;
+}
+
+/* Gives the loop two more values, for the operands. They start as anything of the right type and memory. */
+static void carry_operands(Lowering *lowering, PutOff *put_off, Block *body, ValueList *initial,
+                           ValueList *yielded)
+{
+    Builder *builder = lowering->builder;
+    Value *ring = put_off->later[1];
+    while (!defined_by(ring, OP_ALLOCATE))
+        ring = ring->op->operands[0];
+    builder_leave(builder);
+    LIST_PUSH(lowering->context, initial, build_bits(builder, put_off->later[0]->type, 0));
+    LIST_PUSH(lowering->context, initial, build_view_buffer(builder, ring, put_off->later[1]->type, 0));
+    builder_enter(builder, body);
+    for (int i = 0; i < 2; i++)
+        LIST_PUSH(lowering->context, yielded, put_off->later[i]);
+}
+
+static void expect_operands(Lowering *lowering, PutOff *put_off, Block *body, Flight *inherited)
+{
+    const Op *dot = put_off->dot;
+    Function *function = lowering->builder->function;
+    const Type *a = type_with_layout(lowering->context, dot->operands[0]->type,
+                                     operand_layout(&lowering->operands, dot, 0));
+    put_off->iteration = body->arguments.items[0];
+    put_off->earlier[0] = block_add_argument(function, body, a);
+    put_off->earlier[1] =
+        block_add_argument(function, body, streamed_type(lowering->context, dot->operands[1]));
+    put_off->earlier[2] = body->arguments.items[1 + put_off->index];
+    put_off->inherited = inherited;
+    lowering->schedule.put_off = put_off;
+}
+
+/* Waits for what the last iteration left, starting it first if it was put off. */
+static void finish_loop(Lowering *lowering, const Op *loop, const Op *lowered, const PutOff *put_off,
+                        Flight *left)
+{
+    Builder *builder = lowering->builder;
+    left->is_inherited = true;
+    for (int i = 0; i < left->releases.count; i++)
+        left->releases.items[i].index = lowered->results[lowered->result_count - left->releases.count + i];
+    for (int i = 0; i < loop->result_count; i++) {
+        rewrite_as(&lowering->rewriter, loop->results[i], lowered->results[i]);
+        if (may_fly_round(lowering, loop, i))
+            LIST_PUSH(lowering->context, &left->sums, (Sum){loop->results[i], lowered->results[i]});
+    }
+    if (put_off != NULL) {
+        Value *const *carried = lowered->results + loop->result_count,
+                     *operands[] = {carried[0], carried[1], lowered->results[put_off->index]};
+        left->sums.items[0].pinned = start_unless_zero(builder, lowered->operands[0], operands);
+        if (put_off->takes_turns)
+            build_turn(builder, OP_TAKE_TURN, 0);
+    }
+    lowering->schedule = (Schedule){0};
+    LIST_PUSH(lowering->context, &lowering->schedule.flights, left);
+    land(lowering, 1);
+}
+
 static void lower_loop(Lowering *lowering, const Op *loop)
 {
     Context *context = lowering->context;
@@ -483,9 +447,12 @@ static void lower_loop(Lowering *lowering, const Op *loop)
         Value *value = rewritten(rewriter, loop_initial(loop, i));
         LIST_PUSH(context, &initial,
                   may_fly_round(lowering, loop, i)
-                      ? build_convert(builder, value, sum_layout(lowering, loop_next(loop, i)->op))
+                      ? build_convert(builder, value, sum_layout(&lowering->operands, loop_next(loop, i)->op))
                       : value);
     }
+    PutOff found = {0}, *put_off = find_put_off(lowering, loop, &found) ? &found : NULL;
+    if (put_off != NULL && put_off->takes_turns)
+        build_turn(builder, OP_PASS_TURN, 1);
     Value *count = rewritten(rewriter, loop->operands[0]);
     Block *body = build_loop_body(builder, count, initial.count, initial.items);
     Flight inherited = {.is_inherited = true};
@@ -495,26 +462,20 @@ static void lower_loop(Lowering *lowering, const Op *loop)
         if (may_fly_round(lowering, loop, i))
             LIST_PUSH(context, &inherited.sums, (Sum){loop_carried(loop, i), body->arguments.items[1 + i]});
     }
-    LIST_PUSH(context, &lowering->schedule.flights, &inherited);
+    if (put_off != NULL)
+        expect_operands(lowering, put_off, body, &inherited);
+    else
+        LIST_PUSH(context, &lowering->schedule.flights, &inherited);
     for (const Op *op = loop->blocks[0]->first; op->opcode != OP_YIELD; op = op->next)
         rewrite_op(rewriter, op);
     ValueList yielded = finish_iteration(lowering, loop, body);
+    if (put_off != NULL)
+        carry_operands(lowering, put_off, body, &initial, &yielded);
     Flight *left = carry_releases(lowering, body, &initial, &yielded);
     build_yield(builder, yielded.count, yielded.items);
     builder->span = loop->span;
-    const Op *lowered = build_for(builder, count, initial.items, body, loop->attributes);
-
-    left->is_inherited = true;
-    for (int i = 0; i < left->releases.count; i++)
-        left->releases.items[i].index = lowered->results[loop->result_count + i];
-    for (int i = 0; i < loop->result_count; i++) {
-        rewrite_as(rewriter, loop->results[i], lowered->results[i]);
-        if (may_fly_round(lowering, loop, i))
-            LIST_PUSH(context, &left->sums, (Sum){loop->results[i], lowered->results[i]});
-    }
-    lowering->schedule = (Schedule){0};
-    LIST_PUSH(context, &lowering->schedule.flights, left);
-    land(lowering, 1);
+    finish_loop(lowering, loop, build_for(builder, count, initial.items, body, loop->attributes), put_off,
+                left);
 }
 
 /* ---- Everything ---- */
@@ -530,9 +491,10 @@ static bool keeps_products_flying(const Lowering *lowering, const Op *op)
 static bool delay_release(Lowering *lowering, const Op *op)
 {
     const Schedule *schedule = &lowering->schedule;
-    Flight *last = schedule->flights.count > 0 ? schedule->flights.items[schedule->flights.count - 1] : NULL;
-    if (op->opcode != OP_MBARRIER_ARRIVE || !op->attributes.sync.for_each_warp || last == NULL ||
-        last->is_inherited)
+    Flight *last = NULL;
+    for (int i = 0; i < schedule->flights.count; i++)
+        last = schedule->flights.items[i]->is_inherited ? last : schedule->flights.items[i];
+    if (op->opcode != OP_MBARRIER_ARRIVE || !op->attributes.sync.for_each_warp || last == NULL)
         return false;
     Value **operands = rewritten_operands(&lowering->rewriter, op->operands[0]->op);
     LIST_PUSH(lowering->context, &last->releases, (Release){operands[0], operands[1], op->attributes.sync});
@@ -568,7 +530,9 @@ static bool lower_op(Rewriter *rewriter, const Op *op)
 Function *use_tensor_cores(const Function *function, GpuTarget target)
 {
     Lowering lowering = {rewriter_start(function, lower_op, &lowering), &lowering.rewriter.builder,
-                         function->context, target, find_facts(function)};
+                         function->context};
+    lowering.operands =
+        (Operands){lowering.context, &lowering.rewriter, lowering.builder, target, find_facts(function)};
     lowering.builder->function->level = LEVEL_LAYOUTS;
     rewrite_inline(&lowering.rewriter, function->body, NULL);
     return lowering.builder->function;

@@ -13,6 +13,16 @@ int most_stages(const Function *function);
  */
 Function *prepare_dots(const Function *function, GpuTarget target);
 
+/* These two may return the function that they were given. */
+Function *scale_extremes(Function *function, Plan *plan, const Launch *launch);
+Function *start_long_programs_first(Function *function, Plan *plan, const Launch *launch);
+
+/* Has each block run many programs, and changes the launch to match. NULL if their work could differ. */
+Function *make_persistent(const Function *function, Plan *plan, Launch *launch);
+
+/* Whether only one block of a result of `add_producer` fits on a multiprocessor. */
+bool fills_multiprocessor(const Function *specialised, GpuTarget target);
+
 /* Gives the loads that feed products to a producer, which runs ahead on warps of its own. NULL if that cannot
  * be done, or would not pay. */
 Function *add_producer(const Function *function, GpuTarget target, int stage_limit, Plan *plan,

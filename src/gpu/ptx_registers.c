@@ -90,8 +90,11 @@ static void assign_if(Assigner *assigner, const Op *op)
     }
     assign_block(assigner, op->blocks[0]);
     assign_block(assigner, op->blocks[1]);
-    for (int i = 0; i < op->result_count; i++)
-        give(assigner, op->results[i], choose(assigner, op->results[i], true));
+    for (int i = 0; i < op->result_count; i++) {
+        Register **of = assigner->registers.of, *first = of[block_yield(op->blocks[0])->operands[i]->id];
+        bool agree = first == of[block_yield(op->blocks[1])->operands[i]->id] && is_free(assigner, first);
+        give(assigner, op->results[i], agree ? first : choose(assigner, op->results[i], true));
+    }
 }
 
 static void assign_loop(Assigner *assigner, const Op *op)

@@ -269,6 +269,14 @@ static double evaluate_doubles(Opcode opcode, double a, double b)
     }
 }
 
+/* An inexact sum gets an odd last bit, so that a narrow float then rounds as if from the exact one. */
+static double add_to_odd(double a, double b)
+{
+    double sum = a + b, part = sum - a, error = (a - (sum - part)) + (b - part);
+    bool is_even = (double_to_bits(DTYPE_F64, sum) & 1) == 0;
+    return isfinite(sum) && error != 0 && is_even ? nextafter(sum, error * INFINITY) : sum;
+}
+
 static uint64_t evaluate_floats(Opcode opcode, DType dtype, uint64_t left, uint64_t right, uint64_t addend)
 {
     uint64_t sign = (uint64_t)1 << (dtype_bits(dtype) - 1);
@@ -289,7 +297,9 @@ static uint64_t evaluate_floats(Opcode opcode, DType dtype, uint64_t left, uint6
     case OP_FMA:
         if (dtype == DTYPE_F32)
             return float_bits(fmaf((float)a, (float)b, as_float(addend)));
-        return double_to_bits(dtype, fma(a, b, bits_to_double(dtype, addend)));
+        if (dtype == DTYPE_F64)
+            return double_to_bits(dtype, fma(a, b, bits_to_double(dtype, addend)));
+        return double_to_bits(dtype, add_to_odd(a * b, bits_to_double(dtype, addend)));
     default:
         return double_to_bits(dtype, evaluate_doubles(opcode, a, b));
     }

@@ -326,3 +326,50 @@ def test_batches_and_slivers(backend, shape):
     a, b, c = whole_numbers((batch, m, k)), whole_numbers((batch, k, n)), np.zeros((batch, m, n), np.float32)
     assert "mma" in features(single[(1,)](c, a, b, *shape))
     np.testing.assert_array_equal(c, product(a, b))
+
+
+def test_blocks_that_fill_a_multiprocessor_run_many_programs(backend):
+    a, b = whole_numbers((400, 48)), whole_numbers((48, 512))
+    c, compiled = multiply(a, b, (128, 256, 16), num_warps=8)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert "%nctaid.x" in compiled.asm["ptx"]
+
+
+@triton.jit
+def triangle(c, order, clock, a, b, AXIS: tl.constexpr):
+    inner = tl.arange(0, 16)
+    at = inner[:, None] * 16 + inner[None, :]
+    number = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(
+        0
+    )
+    total = tl.zeros((16, 16), tl.float32)
+    for step in range(tl.program_id(AXIS)):
+        total += tl.dot(tl.load(a + step * 256 + at), tl.load(b + at))
+    tl.store(c + number * 256 + at, total)
+    tl.store(order + tl.atomic_add(clock, 1), tl.program_id(AXIS))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_long_programs_go_first_and_all_still_run(backend, axis):
+    grid = 3, 5, 2
+    a, b, c = whole_numbers((5, 16, 16)), whole_numbers((16, 16)), np.ones((*grid[::-1], 16, 16), np.float32)
+    order = np.zeros(30, np.int32)
+    triangle[grid](c, order, np.zeros(1, np.int32), a, b, axis)
+    for ids in np.ndindex(*grid):
+        np.testing.assert_array_equal(c[ids[::-1]], product(a[: ids[axis]], b).sum(0))
+    assert backend == "cuda" or (order[0], order[-1]) == (grid[axis] - 1, 0)
+
+
+@triton.jit
+def top_of_scaled(out, a, b, scale):
+    inner = tl.arange(0, 16)
+    at = inner[:, None] * 16 + inner[None, :]
+    tl.store(out + inner, tl.max(tl.dot(tl.load(a + at), tl.load(b + at)) * scale, 1))
+
+
+@pytest.mark.parametrize("scale", [0.25, -2.0, 0.0, np.inf])
+def test_a_maximum_is_scaled_only_by_a_positive_number(backend, scale):
+    a, b, out = np.abs(whole_numbers((16, 16))), whole_numbers((16, 16), seed=1), np.zeros(16, np.float32)
+    top_of_scaled[(1,)](out, a, b, scale)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(out, np.nanmax(product(a, b) * scale, 1))
