@@ -264,6 +264,12 @@ static bool trace_mask(Recovery *recovery, const Value *mask, Axes axes, Box *bo
     if (!is_flat(limit) || index.first == NULL || counting_axis(index) == NO_AXIS ||
         !dtype_is_signed(index.first->type->dtype))
         return false;
+    /* The whole mask may be even along a row while this factor is not, if another is always false. */
+    if (counting_axis(index) == box->contiguous_axis &&
+        facts_of(recovery->facts, mask)->axes[axes.of[box->contiguous_axis]].constancy *
+                dtype_bytes(recovery->load->results[0]->type->dtype) <
+            VECTOR_BYTES)
+        return false;
     Value *live = build_binary(builder, OP_SUB, as_i64(builder, limit.first), as_i64(builder, index.first));
     bound_axis(builder, box, counting_axis(index),
                build_with_integer(builder, OP_ADD, live, op->opcode == OP_LE));

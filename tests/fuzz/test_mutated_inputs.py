@@ -60,6 +60,7 @@ def test_seed_compiles(tool, tmp_path, name):
         gluon="fp16[] fp32[] 100",
         memory="fp32[] fp16[] i32[] fp32[] 100 64 32",
         shapes="fp32[] i32[] 32",
+        tensorir="",
         top_level="fp32[] 100",
     )
     subprocess.run(

@@ -32,6 +32,7 @@ class Addresses(Writer):
     def __init__(self, seed, theme):
         super().__init__(seed, theme)
         self.regions, self.inputs = [], []
+        self.limits = {}  # by an index's name: the bound that a store puts on it
 
     # ---- Indices ----
 
@@ -135,6 +136,12 @@ class Addresses(Writer):
         x = derived(f"({x} + {c})", x, x.low + c, x.high + c)
         return cast(cast(x, self.pick(["int8", "uint8"])), self.pick(["int32", "int64"]))
 
+    def clamped(self, x):
+        """The index of a store, as a load might use it: the lanes that differ are not stored, unless they move."""
+        limit = self.limits[x.text]
+        forms = [f"({x} % {limit})", f"tl.where({x} < {limit}, {x}, 0)", x.text]
+        return self.variable(derived(self.pick(forms), x, 0, x.high))
+
     def index(self, extent, most):
         """A vector of indices, none further than about `most` from zero."""
         known = [
@@ -142,6 +149,8 @@ class Addresses(Writer):
             for x in self.visible()
             if x.shape == (extent,) and x.dtype in ("int32", "int64") and x.size < most
         ]
+        if stored := [x for x in known if x.text in self.limits and self.chance(0.6)]:
+            return self.clamped(self.pick(stored))
         if known and self.oddly(0.3):
             return self.pick(known)
         start = self.between(1, 20) if self.oddly(0.1) else 0
@@ -167,6 +176,8 @@ class Addresses(Writer):
     # ---- Masks ----
 
     def bound(self, x):
+        if (limit := self.limits.get(x.text.split("[")[0])) and not self.oddly(0.5):
+            return f"({x} < {limit})"
         limit = self.within(x)
         n = self.literal_for(x, limit)
         if self.counters() and x.dtype == "int32" and self.chance(0.4):
@@ -376,7 +387,10 @@ class Addresses(Writer):
         free = self.shuffled(range(len(self.grid)))
         grid_axes = [free.pop() if free and self.chance(0.6) else None for _ in shape]
         extents = [e * (1 if axis is None else self.grid[axis]) for e, axis in zip(shape, grid_axes)]
-        extents = [max(n - self.pick([0, 0, 1, self.between(0, e)]), 1) for n, e in zip(extents, shape)]
+        extents = [
+            max(n - self.pick([0, 1, e // 32 * 16, e // 32 * 16, self.between(0, e)]), 1)
+            for n, e in zip(extents, shape)
+        ]
         strides, size = self.dense_strides(
             extents, self.pick([1, 16]) if extents[-1:] > [4] else 1, self.chance(0.25)
         )
@@ -412,7 +426,13 @@ class Addresses(Writer):
         indices = [
             along(self.own_index(shape[axis], region.grid_axes[axis]), axis, rank) for axis in range(rank)
         ]
-        needed = [f"({x} < {self.literal_for(x, n)})" for x, n in zip(indices, region.extents) if x.high >= n]
+        limits = [self.literal_for(x, n) for x, n in zip(indices, region.extents)]
+        self.limits |= {x.text.split("[")[0]: limit for x, limit in zip(indices, limits)}
+        needed = [
+            f"({x} < {limit})"
+            for x, limit, n in zip(indices, limits, region.extents)
+            if x.high >= n or self.chance(0.5)
+        ]
         terms = [
             x if s == 1 else scaled(x, s, self.literal_for(x, s)) for x, s in zip(indices, region.strides)
         ]

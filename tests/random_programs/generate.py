@@ -423,12 +423,12 @@ class Generator(Addresses):
             region = self.regions[-1]
         else:
             region = self.pick(self.regions)
-        x = self.value(region.tensors[0].dtype, region.shape)
-        if 1 <= len(x.shape) <= 3 and x.dtype != "int1" and self.chance(0.12):
-            self.store_block(region, x)
+        dtype, shape = region.tensors[0].dtype, region.shape
+        if 1 <= len(shape) <= 3 and dtype != "int1" and self.chance(0.12):
+            self.store_block(region, self.value(dtype, shape))
         else:
             pointers, mask = self.own_address(region)
-            self.line(f"tl.store({pointers}, {x}, mask={mask})")
+            self.line(f"tl.store({pointers}, {self.value(dtype, shape)}, mask={mask})")
 
     def accumulate(self):
         """An atomic on places that lanes and programs share."""

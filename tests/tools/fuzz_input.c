@@ -58,8 +58,8 @@ static void compile_kernel(tilec_kernel *kernel)
     const tilec_definition *definition = tilec_kernel_definition(kernel);
     tilec_value arguments[MAX_PARAMETERS];
     tilec_call call = {.struct_size = sizeof call, .arguments = arguments, .grid = {4, 1, 1}};
-    for (; call.argument_count < definition->parameter_count && call.argument_count < MAX_PARAMETERS;
-         call.argument_count++)
+    size_t wanted = definition->is_tensorir ? 0 : definition->parameter_count;
+    for (; call.argument_count < wanted && call.argument_count < MAX_PARAMETERS; call.argument_count++)
         arguments[call.argument_count] = value_for(&definition->parameters[call.argument_count]);
     bool compiles = true;
     for (int i = 0; compiles && i < 2; i++) {
