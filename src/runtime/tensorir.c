@@ -25,6 +25,12 @@ typedef struct Request {
     char **answer;
 } Request;
 
+static tilec_status perform(void (*body)(Context *, void *), Request *request, tilec_report **report)
+{
+    report_begin(report);
+    return run_reporting(body, request, report);
+}
+
 /* Keeps only the tree, in a context of its own, and none of what it took to make it. */
 static void keep_function(Context *context, void *argument)
 {
@@ -56,7 +62,7 @@ tilec_status tilec_tensorir_read(const char *path, const char *text, const char 
                                  tilec_report **report)
 {
     Request request = {path, text, name, host};
-    tilec_status status = run_reporting(read_function, &request, report);
+    tilec_status status = perform(read_function, &request, report);
     *function = request.made;
     return status;
 }
@@ -85,7 +91,7 @@ tilec_status tilec_tensorir_schedule(const tilec_tensorir *function, const char 
     Request request = {path, text, .function = function, .answer = answer};
     if (answer != NULL)
         *answer = NULL;
-    tilec_status status = run_reporting(run_steps, &request, report);
+    tilec_status status = perform(run_steps, &request, report);
     if (status != TILEC_OK)
         tilec_tensorir_destroy(request.made);
     *result = status == TILEC_OK ? request.made : NULL;
@@ -107,21 +113,20 @@ static void describe(Context *context, void *argument)
 tilec_status tilec_tensorir_print(const tilec_tensorir *function, char **text, tilec_report **report)
 {
     *text = NULL;
-    return run_reporting(describe, &(Request){.function = function, .answer = text}, report);
+    return perform(describe, &(Request){.function = function, .answer = text}, report);
 }
 
 tilec_status tilec_tensorir_compare(const tilec_tensorir *first, const tilec_tensorir *second,
                                     char **difference, tilec_report **report)
 {
     *difference = NULL;
-    return run_reporting(describe, &(Request){.function = first, .other = second, .answer = difference},
-                         report);
+    return perform(describe, &(Request){.function = first, .other = second, .answer = difference}, report);
 }
 
 tilec_status tilec_tensorir_reindent(const char *path, const char *text, char **result, tilec_report **report)
 {
     *result = NULL;
-    return run_reporting(describe, &(Request){path, text, .answer = result}, report);
+    return perform(describe, &(Request){path, text, .answer = result}, report);
 }
 
 /* ---- The kernels of launches ---- */

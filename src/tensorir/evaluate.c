@@ -520,7 +520,8 @@ Call tir_evaluate_arguments(Reader *reader, const char *name, const Node *node)
     return call;
 }
 
-/* What is not a constant travels to the host under a made-up name, which its answer may then mention. */
+/* What is not a constant travels to the host under a made-up name that ends in its dtype, which the host's
+ * answer may then mention. */
 static Item call_host(Reader *reader, const Call *call)
 {
     Text text = {.context = reader->context};
@@ -531,7 +532,10 @@ static Item call_host(Reader *reader, const Call *call)
         if (argument.name != NULL)
             text_printf(&text, "%s=", argument.name);
         if (kind == ITEM_EXPRESSION || kind == ITEM_BUFFER || kind == ITEM_VARIABLE) {
-            const char *name = string_printf(reader->context, "__tilec_%d", reader->names.count);
+            const char *name =
+                string_printf(reader->context, "__tilec_%d_%s", reader->names.count,
+                              tir_dtype_name(kind == ITEM_EXPRESSION ? argument.item.expr->dtype
+                                                                     : argument.item.buffer->dtype));
             tir_define(reader, name, argument.item);
             text_printf(&text, "%s, ", name);
         } else {

@@ -66,6 +66,13 @@ for _words, _prefixes in ((_ARITHMETIC, ("", "r")), (_COMPARISONS, ("",))):
             setattr(Expr, f"__{_prefix}{_stem}__", _operator(_symbol, bool(_prefix)))
 
 
+class Argument(Expr):
+    """A value of the function being read, as a Python helper that the function calls receives it."""
+
+    dtype = property(lambda self: self._text.split("_", 4)[4])
+    ty = property(lambda self: self)
+
+
 class Macro:
     """A function under `@T.inline`, whose statements take the place of each call."""
 
@@ -122,7 +129,7 @@ class Host:
         self.scope = ChainMap(dict(scope))
 
     def __getitem__(self, name: str) -> Any:
-        return Expr(name) if name.startswith("__tilec_") else self.scope[name]
+        return Argument(name) if name.startswith("__tilec_") else self.scope[name]
 
     def __call__(self, expression: str) -> tuple[int, str | None]:
         if expression.isidentifier() and expression not in self.scope:

@@ -251,6 +251,9 @@ static void launch_statements(Lowering *lowering, TirSteps *steps, TirStmts stat
     FOR_EACH (loop, grid)
         tir_replace(loop, loop->body);
 
+    FOR_EACH (buffer, buffers_allocated_in(body)) /* with no bound loop, nothing is shared between threads */
+        buffer->scope = has_loop(body, is_bound) ? buffer->scope : "local";
+
     TirKernel kernel = {0};
     if (lowering->target.is_gpu) {
         TirStmts spare = tir_copy_all(&(TirRewrite){.context = context}, body->body);

@@ -6,8 +6,9 @@
 
 enum {
     WIDEST_TILE = 256,
-    MAX_REGISTERS = 256,       /* for one buffer */
-    MAX_UNROLLED_STORES = 1024 /* that one loop may grow to */
+    MAX_REGISTERS = 256,      /* for one buffer */
+    MAX_STORES_ON_GPU = 4096, /* that one loop may be unrolled to */
+    MAX_STORES_ON_CPU = 256,
 };
 
 /* ---- Vector loops ---- */
@@ -117,17 +118,18 @@ static TirStmts tidied(TirStmts statements)
     return out;
 }
 
-static TirStmts unrolled(TirStmts statements, TirBuffers small)
+/* `budget` is how many stores one loop may grow to. */
+static TirStmts unrolled(TirStmts statements, TirBuffers small, int budget)
 {
     TirStmts out = {0};
     FOR_EACH (statement, statements) {
-        statement->body = unrolled(statement->body, small);
-        statement->other = unrolled(statement->other, small);
+        statement->body = unrolled(statement->body, small, budget);
+        statement->other = unrolled(statement->other, small, budget);
         TirExpr *extent = statement->kind == TIR_LOOP ? statement->target->range.extent : NULL;
         bool is_asked = statement->loop_kind == TIR_UNROLLED || statement->loop_kind == TIR_VECTORIZED;
         if (extent == NULL || extent->op != TIR_INTEGER ||
             (extent->integer != 1 &&
-             extent->integer > MAX_UNROLLED_STORES / MAX(tir_walk_kind(statement, TIR_STORE).count, 1)) ||
+             extent->integer > budget / MAX(tir_walk_kind(statement, TIR_STORE).count, 1)) ||
             !(is_asked || indexes_small_buffer(statement, small))) {
             LIST_PUSH(statement->context, &out, statement);
             continue;
@@ -139,7 +141,7 @@ static TirStmts unrolled(TirStmts statements, TirBuffers small)
         for (int64_t i = 0; i < extent->integer; i++) {
             TirRewrite rewrite = {.context = statement->context};
             tir_map(&rewrite, statement->target, tir_like(extent, i));
-            tir_append(&out, tir_copy_all(&rewrite, rest));
+            tir_append(&out, tidied(tir_copy_all(&rewrite, rest)));
         }
     }
     return out;
@@ -218,7 +220,8 @@ void use_registers(Lowering *lowering, TirStmt *body)
     FOR_EACH (buffer, buffers_allocated_in(body))
         if (is_small(buffer))
             LIST_PUSH(lowering->context, &small, buffer);
-    body->body = tidied(unrolled(body->body, small));
+    body->body =
+        tidied(unrolled(body->body, small, lowering->target.is_gpu ? MAX_STORES_ON_GPU : MAX_STORES_ON_CPU));
     tir_link_below(body);
     FOR_EACH (allocation, tir_walk_kind(body, TIR_ALLOCATE))
         if (is_small(allocation->buffers.items[0]))
