@@ -216,7 +216,8 @@ class shared_memory_descriptor:
             f"the shapes {self.shape} and {shape} differ in total elements"
         )
         assert self.shape == self.alloc_shape, "a slice cannot be reshaped"
-        return self._reinterpret(self.dtype, shape, gluon_ir.reshaped_layout(self.layout, self.shape, shape))
+        layout = gluon_ir.reshaped_layout(self.layout, self.shape, shape)
+        return shared_memory_descriptor(gluon_ir.reshape(self.handle, shape), layout, shape)
 
     def _reinterpret(self, dtype, shape, layout):
         return shared_memory_descriptor(gluon_ir.view(self.handle, dtype, shape, layout), layout, shape)

@@ -5,6 +5,7 @@ from .gluon_layouts import SwizzledSharedLayout
 
 init = gluon_ir.init
 invalidate = gluon_ir.invalidate
+sync_cluster_init = core.debug_barrier
 
 
 def MBarrierLayout(cga_layout=None):
@@ -20,7 +21,7 @@ def arrive(mbarrier, *, count=1, pred=True):
 
 
 def expect(mbarrier, bytes=None, pred=True, *, bytes_per_cta=None):
-    gluon_ir.arrive(mbarrier, 1, bytes_per_cta * gluon.num_ctas() if bytes is None else bytes, pred)
+    gluon_ir.arrive(mbarrier, 1, (bytes_per_cta if bytes is None else bytes) * gluon.num_ctas(), pred)
 
 
 def wait(mbarrier, phase, pred=True, deps=()):

@@ -29,6 +29,10 @@ class tensor_descriptor:
         return core.block_type(self.dtype, self.block_shape)
 
     @property
+    def nbytes_per_cta(self):
+        return self.block_type.nbytes >> len([basis for basis in self.layout.cga_layout if any(basis)])
+
+    @property
     def type(self):
         return tensor_descriptor_type(self.block_type, self.layout)
 
@@ -50,7 +54,10 @@ def make_tensor_descriptor(base, shape, strides, block_shape, layout, padding_op
 
 
 def async_copy_global_to_shared(tensor_desc, coord, barrier, result, pred=True, multicast=False):
-    gluon_ir.load_block(_map_of(tensor_desc), coord, result, barrier, pred)
+    tensor_map = _map_of(tensor_desc)
+    if tensor_desc.nbytes_per_cta * gluon_ir.num_ctas() != tensor_desc.block_type.nbytes:
+        raise NotImplementedError("tilec has no TMA load that gives several CTAs the same data, as multicast does")
+    gluon_ir.load_block(tensor_map, coord, result, barrier, pred)
 
 
 def async_copy_shared_to_global(tensor_desc, coord, src):

@@ -60,6 +60,22 @@ def test_a_slice_may_cut_columns_that_rows_swizzle(backend):
         np.testing.assert_array_equal(out, x[8:, start : start + 8])
 
 
+def test_descriptors_pass_through_loops_and_branches(backend):
+    @gluon.jit
+    def kernel(out, x, steps):
+        front = gl.allocate_shared_memory(gl.int32, [32, 32], DENSE_MATRIX, read(x, [32, 32], BY_ROWS))
+        back = gl.allocate_shared_memory(gl.int32, [32, 32], DENSE_MATRIX)
+        for step in range(steps):
+            back.store(front.load(BY_COLUMNS).T + step)
+            front, back = back, front
+        write(out, (front if steps > 2 else back).load(BY_ROWS))
+
+    x, out = numbers(32, 32), np.empty((32, 32), np.int32)
+    for steps, expected in ((3, x.T + 3), (2, x.T)):
+        kernel[(1,)](out, x, steps)
+        np.testing.assert_array_equal(out, expected)
+
+
 def test_reinterpreting_shows_the_padding(backend):
     @gluon.jit
     def kernel(out, x):
@@ -138,6 +154,28 @@ def test_tma_pads_loads_and_clips_stores(backend, padding):
         seen, np.pad(x[8:, 16:], ((0, 4), (0, 20)), constant_values=0 if padding == "zero" else np.nan)
     )
     np.testing.assert_array_equal(target, np.pad(seen[:10, :40], ((0, 6), (0, 24)), constant_values=99))
+
+
+def test_tma_in_a_cluster(backend):
+    @gluon.jit
+    def kernel(out, source):
+        block, landed = gl.allocate_shared_memory(gl.int32, [16, 64], source.layout), mbarrier.allocate_mbarrier()
+        mbarrier.init(landed, 1)
+        mbarrier.sync_cluster_init()
+        mbarrier.expect(landed, source.nbytes_per_cta)
+        tma.async_copy_global_to_shared(source, [0, 0], landed, block)
+        mbarrier.wait(landed, 0)
+        write(out, block.reshape([1024]).load(gl.BlockedLayout([1], [32], [4], [0], [[1]])))
+
+    def run(cga_layout):
+        layout = gl.NVMMASharedLayout(64, 32, cga_layout=cga_layout)
+        kernel[(1,)](out, TensorDescriptor.from_tensor(x, [16, 64], layout), num_ctas=2)
+
+    x, out = numbers(16, 64), np.empty((16, 64), np.int32)
+    run([[1, 0]])
+    np.testing.assert_array_equal(out, x)
+    with pytest.raises(triton.CompilationError, match="multicast"):
+        run([[0, 0]])
 
 
 @pytest.mark.parametrize(

@@ -152,3 +152,22 @@ def test_layouts_and_types_reach_python_and_come_back(backend):
     out = np.empty(256, np.int32)
     kernel[(1,)](out)
     np.testing.assert_array_equal(out, 4 * np.arange(256))
+
+
+@pytest.mark.parametrize("layout", [BY_ROWS.value, BY_COLUMNS.value, gl.AutoLayout()])
+def test_packed_assembly_and_maps_keep_the_layout(backend, layout):
+    @gluon.jit
+    def negate_both(a, b):
+        return -a, -b
+
+    @gluon.jit
+    def kernel(out, x, layout: gl.constexpr):
+        at = gl.convert_layout(positions([16, 32], BY_ROWS), layout)
+        tile = gl.load(x + at)
+        doubled = gl.inline_asm_elementwise("add.f16x2 $0, $1, $1;", "=r,r", [tile], gl.float16, True, 2)
+        result = doubled + gl.map_elementwise(negate_both, tile, pack=2) * 5
+        gl.store(out + (gl.set_auto_layout(at, BY_ROWS) if layout == gl.AutoLayout() else at), result)
+
+    x, out = numbers(16, 32, dtype=np.float16), np.empty((16, 32), np.float16)
+    kernel[(1,)](out, x, layout)
+    np.testing.assert_array_equal(out, -3 * x)

@@ -100,6 +100,13 @@ static const Object *permute_buffer(Front *front, const Call *call)
                        build_permuted_buffer(&front->builder, buffer_argument(front, call, 0), order.of));
 }
 
+static const Object *reshape_buffer(Front *front, const Call *call)
+{
+    Value *buffer = buffer_argument(front, call, 0);
+    const Type *view = buffer_type(front->context, shape_argument(front, call, 1, buffer->type), buffer->type->layout, 0);
+    return handle_like(front, call, build_view_buffer(&front->builder, buffer, view, 0));
+}
+
 static const Object *view_buffer(Front *front, const Call *call)
 {
     Value *buffer = buffer_argument(front, call, 0), *root = buffer;
@@ -170,6 +177,7 @@ const Builtin buffer_builtins[] = {
     {"index", "handle, index", index_buffer},
     {"slice", "handle, layout, start, length, dim", slice_buffer},
     {"permute", "handle, order", permute_buffer},
+    {"reshape", "handle, shape", reshape_buffer},
     {"view", "handle, dtype, shape, layout", view_buffer},
     {"read", "handle, layout", read_buffer},
     {"write", "handle, value", write_buffer},

@@ -80,7 +80,7 @@ static Cluster divide_among_blocks(Site site, const Scheme *scheme, const Number
     for (int i = 0; i < blocks->count; i++) {
         Numbers corner = blocks->of[i];
         for (int axis = 0; axis < shape->count; axis++)
-            corner.of[axis] = corner.of[axis] < shape->of[axis] ? corner.of[axis] * share.of[axis] : 0;
+            corner.of[axis] = corner.of[axis] < shape->of[axis] / share.of[axis] ? corner.of[axis] * share.of[axis] : 0;
         bases_push(&cluster.blocks, shape_position(&whole, corner.of));
     }
     return cluster;
@@ -264,10 +264,19 @@ Layout scheme_layout(Site site, const Scheme *scheme, const Numbers *shape)
         return layout_canonical(&layout);
     }
     Arrangement arrangement = scheme_arrange(site, scheme, shape);
+    if (scheme->kind == SCHEME_TENSOR_CORE) { /* as one whole, so that TMA and wgmma know it */
+        LayoutShape whole = shape_bits(site, shape);
+        arrangement = (Arrangement){arrange_tensor_core(site, scheme, &whole)};
+    }
     Bases shares = bases_select(&arrangement.blocks, bases_touching(&arrangement.blocks, UINT32_MAX));
     Bases offsets = bases_concat(&arrangement.offsets, &shares);
     Layout layout = layout_shared(&offsets, bases_rank(&offsets));
-    for (int i = 0; i < scheme->paddings->count; i++)
+    int64_t unpadded = (int64_t)1 << offsets.count, span = unpadded;
+    for (int i = 0; i < scheme->paddings->count; i++) {
         layout.paddings[i] = (Padding){scheme->paddings->of[i].of[0], scheme->paddings->of[i].of[1]};
+        span += unpadded / layout.paddings[i].interval * layout.paddings[i].amount;
+    }
+    if (span > 4 * MAX_TILE_ELEMENTS)
+        REFUSE(site, "no shared memory holds the %lld elements that this layout spans: %s", (long long)span, scheme_text(site.context, scheme));
     return layout;
 }

@@ -208,11 +208,9 @@ static const Object *tensor_map(Front *front, const Call *call)
     return tensor_typed(front, map, dtype_argument(front, call, 0));
 }
 
-/* A load if there is an mbarrier, and else a store, which may combine. */
+/* A load, which an mbarrier counts, or a store. */
 static const Object *copy_block(Front *front, const Call *call)
 {
-    static const AtomicKind atomics[] = {ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX,
-                                         ATOMIC_AND, ATOMIC_OR,  ATOMIC_XOR};
     Value *map = call->arguments[0]->value, *buffer = buffer_argument(front, call, 2), *corner[MAX_RANK];
     scalars_argument(front, call, 1, map->type->rank, DTYPE_I32, corner);
     if (dtype_bits(buffer->type->dtype) != dtype_bits(map->type->dtype) ||
@@ -224,9 +222,7 @@ static const Object *copy_block(Front *front, const Call *call)
                           mbarrier_argument(front, call, 3));
         return &none_object;
     }
-    int atomic = choice_argument(front, call, 3, "add min max and or xor");
-    SyncAttributes sync = {.reduces = atomic >= 0, .atomic = atomics[MAX(atomic, 0)]};
-    build_tensor_store(&front->builder, buffer, NULL, map, corner, sync);
+    build_tensor_store(&front->builder, buffer, NULL, map, corner, (SyncAttributes){0});
     build_commit(&front->builder, QUEUE_BULK_STORES);
     return &none_object;
 }
@@ -256,7 +252,7 @@ const Builtin hardware_builtins[] = {
     {"await_phase", "mbarrier, phase, pred", use_mbarrier, OP_MBARRIER_WAIT},
     {"tensor_map", "dtype, block_shape, layout, base, shape, strides, pads_with_nan", tensor_map},
     {"load_block", "map, coord, result, barrier, pred", copy_block, OP_TENSOR_LOAD},
-    {"store_block", "map, coord, src, atomic=None", copy_block, OP_TENSOR_STORE},
+    {"store_block", "map, coord, src", copy_block, OP_TENSOR_STORE},
     {"warp_dot", "a, b, acc", product, OP_WARP_DOT},
     {"warpgroup_dot", "a, b, acc, use_acc", product, OP_WARPGROUP_DOT},
     {0},

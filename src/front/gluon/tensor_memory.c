@@ -26,7 +26,7 @@ static const Variant variants[] = {
     {"16x256b", "c0r3", "c1c2r0r1r2", 3},
 };
 
-enum { HALF_ROW_BIT = 4, WARP_ROW_BIT = 5 };
+enum { HALF_ROW_BIT = 4, WARP_ROW_BIT = 5, MAX_CLUSTER_SIZE = 16 };
 
 static noreturn void refuse_access(Site site, const TensorMemoryAccess *access, const char *reason)
 {
@@ -154,8 +154,8 @@ const Scheme *tensor_memory_registers(Site site, const TensorMemoryAccess *acces
     if (access->shape.count != 2 || access->element_bits < 8 || access->element_bits > 32)
         refuse_access(site, access, "tensor memory holds matrices of 8, 16 or 32 bits");
     for (int i = 0; i < access->blocks->count; i++)
-        if (access->blocks->of[i].count != 2)
-            REFUSE(site, "each basis of cga_layout must have two entries");
+        if (access->blocks->of[i].count != 2 || (unsigned)(access->blocks->of[i].of[0] | access->blocks->of[i].of[1]) >= MAX_CLUSTER_SIZE)
+            REFUSE(site, "each basis of cga_layout must be two numbers from 0 to %d", MAX_CLUSTER_SIZE - 1);
 
     Numbers share = block_share(access->blocks, &access->shape);
     LayoutShape whole = shape_bits(site, &access->shape), part = shape_bits(site, &share);

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 from ...._core import evaluate
@@ -23,7 +24,7 @@ def _plain(value: Any) -> Any:
         return _plain(value.value)
     if isinstance(value, (list, tuple)):
         return list(map(_plain, value))
-    return value.item() if hasattr(value, "item") else value
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
 
 
 @lru_cache(maxsize=1024)
