@@ -1,6 +1,6 @@
 """The small names of `triton.language.core` that need no op of their own."""
 
-from . import core, ir, libdevice, ptx
+from . import core, gluon_ir, ir, libdevice, ptx
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 pi32_t = core.pointer_type(core.int32)
@@ -89,14 +89,16 @@ def _deal(x, count):
     if count == 1:
         return [x]
     if x.numel == 1:
-        return [core.reshape(x, [1])] * count
-    even, odd = core.split(core.reshape(x, [x.numel // 2, 2]))
+        return [core.reshape(gluon_ir.unplace(x), [1])] * count
+    even, odd = core.split(core.reshape(gluon_ir.unplace(x), [x.numel // 2, 2]))
     return [hand for pair in zip(_deal(even, count // 2), _deal(odd, count // 2)) for hand in pair]
 
 
 def _collect(hands, like):
-    """The inverse of `_deal`, in the shape of `like`."""
-    return core.reshape(_interleave(hands[: like.numel]), like.shape)
+    """The inverse of `_deal`, in the shape and layout of `like`."""
+    return core.broadcast(core.reshape(gluon_ir.unplace(_interleave(hands[: like.numel])), like.shape), like)[
+        0
+    ]
 
 
 def _interleave(hands):

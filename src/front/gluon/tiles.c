@@ -99,7 +99,19 @@ static const Object *place_tile(Front *front, const Call *call)
     return tensor_typed(front, declare(front, tile, type, declaration, 0, NULL), tensor->element);
 }
 
+/* For the library, which may then rearrange the tile as no layout would allow. */
+static const Object *unplace_tile(Front *front, const Call *call)
+{
+    const Object *tensor = tensor_argument(front, call, 0);
+    const Type *type = type_with_scheme(front->context, tensor->value->type, NULL);
+    if (type == tensor->value->type)
+        return tensor;
+    return tensor_typed(front, declare(front, tensor->value, type, (Declaration){0}, 0, NULL),
+                        tensor->element);
+}
+
 const Builtin tile_builtins[] = {
+    {"unplace", "value", unplace_tile},
     {"place", "value, layout", place_tile, PLACE_NEW},
     {"set_auto_layout", "value, layout", place_tile, PLACE_AUTO},
     {"convert_layout", "value, layout", place_tile, PLACE_CONVERTED},
