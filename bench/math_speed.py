@@ -1,6 +1,6 @@
 """Times math functions on one CPU core, on float32 data that stays in its cache, beside PyTorch's.
 
-    python -m tilec bench/math_speed.py [NAME...]
+python -m tilec bench/math_speed.py [NAME...]
 """
 
 import os

@@ -56,7 +56,9 @@ def make_tensor_descriptor(base, shape, strides, block_shape, layout, padding_op
 def async_copy_global_to_shared(tensor_desc, coord, barrier, result, pred=True, multicast=False):
     tensor_map = _map_of(tensor_desc)
     if tensor_desc.nbytes_per_cta * gluon_ir.num_ctas() != tensor_desc.block_type.nbytes:
-        raise NotImplementedError("tilec has no TMA load that gives several CTAs the same data, as multicast does")
+        raise NotImplementedError(
+            "tilec has no TMA load that gives several CTAs the same data, as multicast does"
+        )
     gluon_ir.load_block(tensor_map, coord, result, barrier, pred)
 
 

@@ -159,7 +159,10 @@ def test_tma_pads_loads_and_clips_stores(backend, padding):
 def test_tma_in_a_cluster(backend):
     @gluon.jit
     def kernel(out, source):
-        block, landed = gl.allocate_shared_memory(gl.int32, [16, 64], source.layout), mbarrier.allocate_mbarrier()
+        block, landed = (
+            gl.allocate_shared_memory(gl.int32, [16, 64], source.layout),
+            mbarrier.allocate_mbarrier(),
+        )
         mbarrier.init(landed, 1)
         mbarrier.sync_cluster_init()
         mbarrier.expect(landed, source.nbytes_per_cta)

@@ -103,7 +103,8 @@ static const Object *permute_buffer(Front *front, const Call *call)
 static const Object *reshape_buffer(Front *front, const Call *call)
 {
     Value *buffer = buffer_argument(front, call, 0);
-    const Type *view = buffer_type(front->context, shape_argument(front, call, 1, buffer->type), buffer->type->layout, 0);
+    const Type *view =
+        buffer_type(front->context, shape_argument(front, call, 1, buffer->type), buffer->type->layout, 0);
     return handle_like(front, call, build_view_buffer(&front->builder, buffer, view, 0));
 }
 

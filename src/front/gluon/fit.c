@@ -80,7 +80,8 @@ static Cluster divide_among_blocks(Site site, const Scheme *scheme, const Number
     for (int i = 0; i < blocks->count; i++) {
         Numbers corner = blocks->of[i];
         for (int axis = 0; axis < shape->count; axis++)
-            corner.of[axis] = corner.of[axis] < shape->of[axis] / share.of[axis] ? corner.of[axis] * share.of[axis] : 0;
+            corner.of[axis] =
+                corner.of[axis] < shape->of[axis] / share.of[axis] ? corner.of[axis] * share.of[axis] : 0;
         bases_push(&cluster.blocks, shape_position(&whole, corner.of));
     }
     return cluster;
@@ -277,6 +278,7 @@ Layout scheme_layout(Site site, const Scheme *scheme, const Numbers *shape)
         span += unpadded / layout.paddings[i].interval * layout.paddings[i].amount;
     }
     if (span > 4 * MAX_TILE_ELEMENTS)
-        REFUSE(site, "no shared memory holds the %lld elements that this layout spans: %s", (long long)span, scheme_text(site.context, scheme));
+        REFUSE(site, "no shared memory holds the %lld elements that this layout spans: %s", (long long)span,
+               scheme_text(site.context, scheme));
     return layout;
 }

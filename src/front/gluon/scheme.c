@@ -299,7 +299,8 @@ static int check_class(Site site, const Scheme *scheme)
         require(site, scheme,
                 is_size(scheme->vector) && is_size(scheme->per_phase) && is_size(scheme->phases),
                 "vec, per_phase and max_phase must be powers of two");
- require(site, scheme, scheme->vector <= MAX_TILE_ELEMENTS / scheme->phases, "the swizzle is wider than any tile");
+        require(site, scheme, scheme->vector <= MAX_TILE_ELEMENTS / scheme->phases,
+                "the swizzle is wider than any tile");
         return scheme->order.count;
     case SCHEME_SHARED_LINEAR:
         require(site, scheme, is_size(scheme->alignment), "alignment must be a power of two");

@@ -154,7 +154,8 @@ const Scheme *tensor_memory_registers(Site site, const TensorMemoryAccess *acces
     if (access->shape.count != 2 || access->element_bits < 8 || access->element_bits > 32)
         refuse_access(site, access, "tensor memory holds matrices of 8, 16 or 32 bits");
     for (int i = 0; i < access->blocks->count; i++)
-        if (access->blocks->of[i].count != 2 || (unsigned)(access->blocks->of[i].of[0] | access->blocks->of[i].of[1]) >= MAX_CLUSTER_SIZE)
+        if (access->blocks->of[i].count != 2 ||
+            (unsigned)(access->blocks->of[i].of[0] | access->blocks->of[i].of[1]) >= MAX_CLUSTER_SIZE)
             REFUSE(site, "each basis of cga_layout must be two numbers from 0 to %d", MAX_CLUSTER_SIZE - 1);
 
     Numbers share = block_share(access->blocks, &access->shape);
