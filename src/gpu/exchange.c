@@ -6,6 +6,7 @@
 #include "gpu/expand.h"
 
 #include "base/bits.h"
+#include "gpu/select.h"
 #include "layout/shared.h"
 
 /* A larger tile goes through shared memory in several rounds, to leave room for other blocks. */
@@ -125,6 +126,23 @@ int exchange_bytes(int count, Value *const *values, int64_t elements)
     return (int)bytes;
 }
 
+/* stmatrix gathers the words of four lanes into 16 bytes. Where those are the very bytes that a reader wants,
+ * the writers are as good as a layout with them in one thread. */
+static Layout as_written(const Expansion *expansion, const Layout *from, const Layout *to, int element_bytes)
+{
+    int word_bits = log2_of((uint64_t)MAX(BANK_BYTES / element_bytes, 1));
+    Bases row = bases_prefix(&from->registers, MIN(word_bits, from->registers.count));
+    Bases sharing = bases_prefix(&from->lanes, 2);
+    row = bases_concat(&row, &sharing);
+    Bases wanted = bases_prefix(&to->registers, MIN(row.count, to->registers.count));
+    if (expansion->target.architecture < HOPPER || element_bytes > BANK_BYTES ||
+        from->registers.count <= word_bits || layout_copy_bits(from) != 0 || !bases_equal(&row, &wanted))
+        return *from;
+    Layout rows = {.registers = row, .lanes = bases_select(&from->lanes, ~(uint32_t)3)};
+    bases_push_zeros(&rows.lanes, 4);
+    return rows;
+}
+
 void exchange_in_block(Expansion *expansion, const Op *op, int count, Fragment *fragments, const Layout *to)
 {
     const Layout *from = fragments[0].layout;
@@ -132,7 +150,8 @@ void exchange_in_block(Expansion *expansion, const Op *op, int count, Fragment *
     SharedView *views = NEW_ARRAY(expansion->context, SharedView, count);
     for (int i = 0; i < count; i++) {
         const Type *element = fragments[i].values[0]->type;
-        Layout buffer = layout_for_exchange(from, to, bit_count, dtype_bytes(element->dtype));
+        Layout written = as_written(expansion, from, to, dtype_bytes(element->dtype));
+        Layout buffer = layout_for_exchange(&written, to, bit_count, dtype_bytes(element->dtype));
         views[i] = (SharedView){layout_intern(expansion->context, buffer), element,
                                 scratch_address(expansion, op, offset)};
         write_shared(expansion, views[i], fragments[i]);

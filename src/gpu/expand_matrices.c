@@ -45,7 +45,8 @@ static bool plan_matrices(SharedView view, const Layout *layout, MatrixPlan *pla
     *plan = (MatrixPlan){.transposed = bytes == 2 && lane_offsets.of[2] == 1 && lane_offsets.of[3] == 2 &&
                                        lane_offsets.of[4] == 4};
     if (plan->transposed && registers.count > 0) {
-        bases_push(&plan->word, bases_remove(&registers, 0));
+        /* Any register would do, but the tensor cores pair each element with the one just below a lane's. */
+        bases_push(&plan->word, bases_remove(&registers, MAX(bases_find(&registers, lanes->of[0] >> 1), 0)));
         plan->rows.lanes = (Bases){3, {plan->word.of[0], lanes->of[0], lanes->of[1]}};
     } else if (lane_offsets.of[0] == per_word && lane_offsets.of[1] == 2 * per_word) {
         for (uint32_t offset = 1; offset < per_word; offset *= 2)

@@ -17,7 +17,9 @@
 #include "opt/opt.h"
 
 enum { CHUNK_BYTES = 1024, WARPGROUP_WARPS = 4, MOST_CONSUMERS = 8 };
-enum { TMA_REGISTERS = 40, COPYING_REGISTERS = 72, MANY_SUM_REGISTERS = 96 };
+
+/* Registers for each thread. Consumers that hold many sums take all that the producer leaves. */
+enum { MANY_SUMS = 96, MOST_SUMS = 128, FOR_BOXES = 40, FOR_FEW_POINTERS = 72, FOR_MANY_POINTERS = 120 };
 
 typedef struct Ring {
     int depth, slot_chunks;
@@ -52,7 +54,7 @@ typedef struct Split {
     Slice *slice;
     LIST(Batch *) batches;
     LIST(Ring) rings;
-    bool has_boxes, has_copies;
+    bool has_boxes, has_copies, has_several_products;
     int sum_registers; /* the most that one block's products hold in a thread */
 
     Side side;
@@ -77,6 +79,7 @@ static void note_candidates(Op *op, void *state)
     FOR_EACH_OP (other, op->parent) {
         if (is_load(other))
             map_put_pointer(split->context, &split->candidates, other, other);
+        split->has_several_products |= other->opcode == OP_DOT && other != op;
         if (other->opcode == OP_DOT)
             sum_registers += (int)(element_count(other->results[0]->type) / WARP_SIZE /
                                    split->function->options.warp_count);
@@ -435,6 +438,16 @@ static void note_escapes(Op *op, void *state)
     }
 }
 
+static uint16_t producer_registers(const Split *split)
+{
+    if (split->sum_registers < MANY_SUMS)
+        return 0;
+    if (!split->has_copies)
+        return FOR_BOXES;
+    return split->has_several_products || split->sum_registers > MOST_SUMS ? FOR_FEW_POINTERS
+                                                                           : FOR_MANY_POINTERS;
+}
+
 static void build_split(Rewriter *rewriter, Split *split)
 {
     Builder *builder = &rewriter->builder;
@@ -458,8 +471,7 @@ static void build_split(Rewriter *rewriter, Split *split)
 
     Attributes attributes = NO_ATTRIBUTES;
     attributes.partitions.warps[1] = (uint8_t)producer_warps(split);
-    if (split->sum_registers >= MANY_SUM_REGISTERS)
-        attributes.partitions.registers[1] = split->has_copies ? COPYING_REGISTERS : TMA_REGISTERS;
+    attributes.partitions.registers[1] = producer_registers(split);
     builder->span = split->last->span;
     const Op *op = build_op(builder, (OpParts){OP_SPECIALIZE, 0, count, 2, NULL, types, blocks, attributes});
     for (int i = 0; i < count; i++)

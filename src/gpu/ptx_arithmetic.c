@@ -106,17 +106,6 @@ static void print_cast(Printer *printer, DType from, DType to)
     }
 }
 
-static void print_offset(Printer *printer, DType index)
-{
-    int size = dtype_bytes(printer->op->results[0]->type->pointee->dtype);
-    if (dtype_bits(index) == 32)
-        emit(printer, "mad.wide.$t $0,$2,$d,$1;", size);
-    else if (size == 1)
-        emit(printer, "add.s64 $0,$1,$2;");
-    else
-        emit(printer, "mad.lo.s64 $0,$2,$d,$1;", size);
-}
-
 static void print_paired(Printer *printer, const Op *op)
 {
     PairedAttributes paired = op->attributes.paired;
@@ -174,7 +163,7 @@ bool print_arithmetic(Printer *printer)
     else if (op->opcode == OP_CAST)
         print_cast(printer, dtype, op->results[0]->type->dtype);
     else if (op->opcode == OP_OFFSET)
-        print_offset(printer, dtype);
+        emit(printer, "mad.wide.$t $0,$2,$d,$1;", dtype_bytes(op->results[0]->type->pointee->dtype));
     else if (op->opcode == OP_PAIRED)
         print_paired(printer, op);
     else if (op->opcode == OP_PACK)

@@ -331,6 +331,20 @@ static Value *compute_wider(Selector *selector, Opcode opcode, const Type *type,
     return convert(selector, result, type->dtype);
 }
 
+/* Many pointers often move by one wide index, which is then scaled only once. */
+static Value *offset_pointer(Selector *selector, Value *pointer, Value *index)
+{
+    Builder *builder = builder_of(selector);
+    if (dtype_bits(index->type->dtype) < 64)
+        return build_offset(builder, pointer,
+                            dtype_bits(index->type->dtype) < 32 ? convert(selector, index, DTYPE_I32)
+                                                                : index);
+    Value *bytes = build_with_integer(builder, OP_MUL, bits_of(selector, index, true),
+                                      dtype_bytes(pointer->type->pointee->dtype));
+    return build_bitcast(builder, build_binary(builder, OP_ADD, bits_of(selector, pointer, true), bytes),
+                         pointer->type);
+}
+
 Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, int count,
                           Value *const *operands)
 {
@@ -341,8 +355,7 @@ Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, i
     if (opcode == OP_BITCAST)
         return build_bitcast(builder, operands[0], type);
     if (opcode == OP_OFFSET)
-        return build_offset(builder, operands[0],
-                            dtype_bits(dtype) < 32 ? convert(selector, operands[1], DTYPE_I32) : operands[1]);
+        return offset_pointer(selector, operands[0], operands[1]);
     if (is_float8(dtype) &&
         (opcode == OP_NEG || opcode == OP_ABS)) { /* a cast would make an infinity finite */
         Value *bits = bits_of(selector, operands[0], false);
