@@ -55,10 +55,10 @@ static Options parse_version(char **program, Group first, Group changes)
 
 static tilec_build_entry *make_entry(const Options *options)
 {
-    if (options->grid == NULL)
-        quit(EXIT_USAGE, "each function needs its grid, as in --grid 'cdiv(n,BLOCK)'");
     Job *job = reserve(1, sizeof *job);
     *job = prepare_job(options);
+    if (options->grid == NULL && !tilec_kernel_definition(job->kernel)->is_tensorir)
+        quit(EXIT_USAGE, "each function needs its grid, as in --grid 'cdiv(n,BLOCK)'");
     tilec_build_entry *entry = reserve(1, sizeof *entry);
     *entry = (tilec_build_entry){
         .struct_size = sizeof *entry,

@@ -208,3 +208,52 @@ def test_a_wrong_request_writes_nothing(tmp_path, words, message):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 2 and message in done.stderr
     assert not (tmp_path / "k.c").exists()
+
+
+TENSORIR = """from tvm.script import tir as T
+
+@T.prim_func
+def main(a: T.handle, b: T.handle, gain: T.float32):
+    m, n = T.int32(), T.int32()
+    A = T.match_buffer(a, (m, n), "float32")
+    B = T.match_buffer(b, (m, n), "float32")
+    Sums = T.alloc_buffer((n,), "float32")
+    for j, i in T.grid(n, m):
+        with T.block("sum"):
+            column, row = T.axis.remap("SR", [j, i])
+            with T.init():
+                Sums[column] = T.float32(0)
+            Sums[column] = Sums[column] + A[row, column]
+    for i, j in T.grid(m, n):
+        with T.block("mix"):
+            row, column = T.axis.remap("SS", [i, j])
+            B[row, column] = A[row, column] * gain + Sums[n - 1 - column]
+"""
+
+
+@pytest.mark.backends("cpu", "cuda")
+def test_tensorir_gets_its_sizes_and_room_for_temporaries(backend, tmp_path):
+    (tmp_path / "mix.py").write_text(TENSORIR)
+    _, header = build(
+        tmp_path, "mix.py", "--name", "mix", "m=64", "--target", "sm_80" if backend == "cuda" else "portable"
+    )
+    assert "(const tilec_run *run, const float *A, float *B, float gain, int32_t m, int32_t n);" in header
+    library = load(tmp_path, "cc")
+    library.mix_scratch_size.restype = ctypes.c_size_t
+
+    def placed(array):
+        """The array where the kernel can reach it, and its address there."""
+        if backend == "cpu":
+            return array, address(array)
+        tensor = pytest.importorskip("torch").from_numpy(array).cuda()
+        return tensor, ctypes.c_void_p(tensor.data_ptr())
+
+    for shape in [(64, 128), (37, 301), (0, 5)]:
+        values = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
+        (_a, a_address), (b, b_address), how = placed(values), placed(np.zeros_like(values)), Run()
+        arguments = [ctypes.byref(how), a_address, b_address, ctypes.c_float(2), *shape]
+        assert library.mix(*arguments) == SMALL_SCRATCH
+        how.scratch_size = library.mix_scratch_size(*arguments)
+        _scratch, how.scratch = placed(np.full(how.scratch_size, 255, np.uint8))
+        assert library.mix(*arguments) == OK
+        assert b.tolist() == (values * 2 + values.sum(0)[::-1]).tolist()

@@ -43,4 +43,41 @@ const char *grid_in_c(Context *context, const Binding *binding, ExtraNames *extr
 /* What those expressions call. */
 extern const char expression_support[];
 
+typedef struct Build {
+    Context *context;
+    tilec_build_request request;
+    tilec_report **report;
+    bool has_reported; /* the failure is in the report already */
+    const Exporter *exporter;
+    tilec_build_entry *entries; /* of today's size, each with its function's name */
+    Compilation compilation;
+    Text source, header;
+    Map pieces; /* from what a piece holds to its name, so that none appears twice */
+    char *results[2];
+} Build;
+
+/* Ends the build if a call that has made its own report failed. */
+void build_pass_on(Build *build, tilec_status status);
+
+typedef struct CParameter {
+    const char *name; /* the kernel's; in the source they are `a0`, `a1`... */
+    tilec_dtype dtype;
+    bool is_pointer, is_written;
+} CParameter;
+
+typedef LIST(CParameter) Signature;
+
+/* These two append `static int choose_for_NAME(size_t *needed, const tilec_run *run, ...)`, and return the
+ * rest of its parameters. */
+Signature append_versions(Build *build, const tilec_build_entry *versions, int count);
+Signature append_tensorir(Build *build, const tilec_build_entry *entry);
+
+/* Appends that function up to its opening brace. */
+void append_chooser_head(Build *build, const char *name, Signature signature);
+
+/* Appends what callers see of it, to the source and to the header. */
+void append_public_functions(Build *build, const char *name, Signature signature);
+
+bool can_name_function(const char *name);
+
 #endif
