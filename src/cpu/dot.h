@@ -1,18 +1,34 @@
-/* How a matrix product is laid over vectors, which the storage planner needs to know too. */
+/* What the files that lower a matrix product share. */
 #ifndef TILEC_CPU_DOT_H
 #define TILEC_CPU_DOT_H
 
-#include "cpu/storage.h"
+#include "cpu/dot_form.h"
+#include "cpu/lowering.h"
 
-/* The result's lanes run along one of its last two axes. The operand that has that axis is cut into panels
- * and read by vectors; the other is read an element at a time. Either way, an operand's inner axis is the one
- * of its last two that it does not share with the result. */
-typedef struct DotForm {
-    int lane_axis, row_axis;
-    int panel_operand;
-    int panel_width; /* in elements */
-} DotForm;
+/* An operand in memory. Once it is prepared, its type counts words. */
+typedef struct Operand {
+    const Value *tile;
+    const Type *type;
+    const View *view;
+    int inner_axis;
+} Operand;
 
-DotForm dot_form(const Op *dot, const TilePlan *tiles, CpuTarget target);
+typedef struct Product {
+    Lowering *lowering;
+    const Op *op;
+    DotForm form;
+    Operand panels, factors;
+    const View *result;
+    int vectors; /* across a panel */
+    int block_rows, depth;
+    Run corner;  /* of the block of the result that is in hand */
+    Value *call; /* counts the micro-kernel's runs */
+    LineList upcoming;
+    int depth_unroll;
+} Product;
+
+Operand prepare_operand(Lowering *lowering, const Op *op, DotForm form, int index);
+
+void emit_amx_product(Product *product);
 
 #endif

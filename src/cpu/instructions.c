@@ -66,6 +66,7 @@ static bool keeps_width(const Op *op)
     "asm(\"" text " %1,%0,%0%{%2%}\":\"+v\"(@r):\"v\"(@1),\"Yk\"(m));}"
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
+#define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
 
 /* The first row that fits is taken. */
@@ -194,6 +195,11 @@ static const Instruction instructions[] = {
     {OP_VECTOR_STORE, AVX512, ANY, "asm(\"vmovdqu@w %1,%0%{%2%}\":\"+m\"(*(@T*)@0):\"v\"(@2),\"Yk\"(@1));"},
     {OP_VECTOR_STORE, AVX2, WIDE, "asm(\"vmaskmovps %2,%1,%0\":\"+m\"(*(@T*)@0):\"x\"(@1),\"x\"(@2));"},
     {OP_VECTOR_STORE, SCALAR, ANY, "if(@1)((@E*)@0)[lane]=@2;"},
+    {OP_AMX_CLEAR, SCALAR, ANY, AMX("tilezero %%tmm@0", "")},
+    {OP_AMX_LOAD, SCALAR, ANY, AMX("tileloadd (%0,%1,1),%%tmm@0", "\"r\"(@1),\"r\"(@2)")},
+    {OP_AMX_STORE, SCALAR, ANY, AMX("tilestored %%tmm@0,(%0,%1,1)", "\"r\"(@1),\"r\"(@2)")},
+    {OP_AMX_DOT_BF16, SCALAR, ANY, AMX("tdpbf16ps %%tmm@2,%%tmm@1,%%tmm@0", "")},
+    {OP_AMX_DOT_I8, SCALAR, ANY, AMX("tdpbssd %%tmm@2,%%tmm@1,%%tmm@0", "")},
     {OP_PREFETCH, SCALAR, ANY, "__builtin_prefetch((void*)@0,0,2);", is_for_later},
     {OP_PREFETCH, SCALAR, ANY, "__builtin_prefetch((void*)@0);"},
     {OP_ATOMIC, SCALAR, ANY, ATOMIC("fetch_add"), is_addition},

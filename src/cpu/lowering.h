@@ -207,11 +207,12 @@ void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer);
 typedef struct LineList {
     Value *addresses;
     int64_t count, turns;
+    int lines_per_turn;
 } LineList;
 
 LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles, int64_t turns,
-                             int *lines_per_turn);
-void prefetch_listed(Lowering *lowering, LineList list, Value *turn, int lines_per_turn);
+                             int most_per_turn);
+void prefetch_listed(Lowering *lowering, LineList list, Value *turn);
 
 /* ---- atomics.c ---- */
 

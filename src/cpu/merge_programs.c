@@ -155,8 +155,11 @@ static void note_access(Merger *merger, const Op *op, Role role)
 {
     const Type *type = op->operands[2]->type;
     require(merger, !op->attributes.memory.is_volatile);
-    if (role.dependence != STRIPED || adjacent_axis(merger->facts, op->operands[0]) != role.axis)
+    int adjacent = adjacent_axis(merger->facts, op->operands[0]);
+    if (role.dependence != STRIPED || adjacent == NO_AXIS)
         return;
+    require(merger,
+            adjacent == role.axis); /* a wider tile would be transposed outside the first-level cache */
     if (element_count(type) > type->shape[role.axis] || op->parent->kind == BLOCK_LOOP)
         merger->strip_bytes = MAX(merger->strip_bytes, type->shape[role.axis] * dtype_bytes(type->dtype));
 }

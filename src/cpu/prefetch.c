@@ -123,16 +123,16 @@ static void list_lines(Lowering *lowering, const Op *load, Value *list)
 }
 
 LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles, int64_t turns,
-                             int *lines_per_turn)
+                             int most_per_turn)
 {
-    enum { MAX_DEPTH = 8, MAX_LINES_PER_TURN = 4 };
+    enum { MAX_DEPTH = 8 };
     LoadList loads = {0};
     LineList list = {0};
     for (int i = 0; i < count; i++)
         find_moving_loads(lowering, tiles[i], lowering->op->parent, MAX_DEPTH, &loads);
     for (int i = 0; i < loads.count; i++)
         list.count += lines_in_tile(lowering, loads.items[i]);
-    *lines_per_turn = (int)MIN(divide_up(list.count, turns), MAX_LINES_PER_TURN);
+    list.lines_per_turn = (int)MIN(divide_up(list.count, turns), most_per_turn);
     list.addresses =
         allocate_scratch(lowering, scalar_type(lowering->context, DTYPE_I64), list.count, lowering->position);
     for (int64_t i = 0, listed = 0; i < loads.count; listed += lines_in_tile(lowering, loads.items[i++]))
@@ -142,9 +142,10 @@ LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles,
     return list;
 }
 
-void prefetch_listed(Lowering *lowering, LineList list, Value *turn, int lines_per_turn)
+void prefetch_listed(Lowering *lowering, LineList list, Value *turn)
 {
     Builder *builder = lowering->builder;
+    int lines_per_turn = list.lines_per_turn;
     if (lines_per_turn == 0)
         return;
     Value *first = build_with_integer(builder, OP_MUL, turn, lines_per_turn);

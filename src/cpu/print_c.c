@@ -149,10 +149,22 @@ static void print_parameters(CPrinter *printer, const Function *function)
     }
 }
 
-static void note_streaming(Op *op, void *streams)
+/* What must be seen to as a call starts or ends. */
+typedef struct Uses {
+    bool streams, amx;
+} Uses;
+
+static void note_uses(Op *op, void *state)
 {
-    *(bool *)streams |= op->opcode == OP_VECTOR_STORE && op->attributes.memory.cache == CACHE_STREAMING;
+    Uses *uses = state;
+    uses->streams |= op->opcode == OP_VECTOR_STORE && op->attributes.memory.cache == CACHE_STREAMING;
+    uses->amx |= op->opcode == OP_AMX_STORE;
 }
+
+/* Palette 1, with all eight registers at their full 16 rows of 64 bytes. */
+static const char amx_setup[] = "\n static const struct{u8 palette[16];u16 bytes[16];u8 rows[16];}shapes="
+                                "{{1},{64,64,64,64,64,64,64,64},{16,16,16,16,16,16,16,16}};"
+                                "\n asm volatile(\"ldtilecfg %0\"::\"m\"(shapes));";
 
 const char *print_c(const Function *function, CpuTarget target, const char *entry_name)
 {
@@ -165,11 +177,13 @@ const char *print_c(const Function *function, CpuTarget target, const char *entr
                 "char*,...);}Launch;\n\n"
                 "const char*%s(const Launch*launch,i64 first,i64 end,void*scratch){",
                 entry_name);
+    Uses uses = {0};
+    walk_ops(function->body, note_uses, &uses);
+    text_append(&printer.text, uses.amx ? amx_setup : "");
     print_parameters(&printer, function);
     print_block(&printer, function->body, 1);
-    bool streams = false;
-    walk_ops(function->body, note_streaming, &streams);
-    text_printf(&printer.text, "%s\n return 0;\n}\n",
-                streams ? "\n asm volatile(\"sfence\":::\"memory\");" : "");
+    text_append(&printer.text, uses.amx ? "\n asm volatile(\"tilerelease\");" : "");
+    text_append(&printer.text, uses.streams ? "\n asm volatile(\"sfence\":::\"memory\");" : "");
+    text_append(&printer.text, "\n return 0;\n}\n");
     return text_string(&printer.text);
 }

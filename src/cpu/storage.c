@@ -4,7 +4,7 @@
 #include "cpu/storage.h"
 
 #include "base/bits.h"
-#include "cpu/dot.h"
+#include "cpu/dot_form.h"
 
 enum {
     MAX_RECOMPUTED_COST = 4,

@@ -16,7 +16,14 @@
     X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \
     /* (a, b, c): adds to each lane of c the two products of the pairs in a's and b's 32 bits there: of bf16 \
      * for f32, with subnormals taken as zero, or of i16 for i32. */ \
-    X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL)
+    X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL) \
+    /* Intel's matrix unit, whose registers are named by constants: (register), (register, pointer, bytes from \
+     * row to row), and (sums, rows, columns). */ \
+    X(AMX_CLEAR,    "amx_clear",    1, TRAIT_WRITES, NULL, NULL) \
+    X(AMX_LOAD,     "amx_load",     3, READS_AND_WRITES, NULL, NULL) \
+    X(AMX_STORE,    "amx_store",    3, TRAIT_WRITES, NULL, NULL) \
+    X(AMX_DOT_BF16, "amx_dot_bf16", 3, TRAIT_WRITES, NULL, NULL) \
+    X(AMX_DOT_I8,   "amx_dot_i8",   3, TRAIT_WRITES, NULL, NULL)
 /* clang-format on */
 
 #endif

@@ -178,9 +178,11 @@ def product(
         (tl.float32, "CF", (16, 64, 32)),
         (tl.float64, "FC", (64, 4, 16)),
         (tl.bfloat16, "CC", (32, 64, 32)),
+        (tl.bfloat16, "FC", (16, 128, 64)),
         (tl.bfloat16, "CF", (64, 32, 64)),
         (tl.float8e4nv, "FF", (16, 16, 32)),
         (tl.int8, "CF", (1, 32, 32)),
+        (tl.int8, "FC", (32, 16, 64)),
     ],
 )
 def test_products_in_every_form(vectors, dtype, orders, blocks):
