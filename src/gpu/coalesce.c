@@ -22,7 +22,7 @@ struct Coalescer {
     const Function *function;
     FactTable *facts;
     Map shapes;
-uint32_t loaded_sizes; /* the element count of each load, as a bit */
+    uint32_t loaded_sizes; /* the element count of each load, as a bit */
 };
 
 bool is_global_access(const Op *op)
@@ -94,8 +94,10 @@ static void survey_op(Op *op, void *state)
             type_axis_mask(op->operands[0]->type, op->attributes.axis);
     if (!is_global_access(op) || op->opcode == OP_COPY_TO_BUFFER || op->operands[0]->type->rank == 0)
         return;
-    if (op->opcode == OP_LOAD) coalescer->loaded_sizes |= (uint32_t)element_count(op->operands[0]->type);
-int axis = contiguous_axis(coalescer->facts, op->operands[0]); int width = widest_access(coalescer, op, axis), bytes = element_bytes(op), depth = loop_depth(op->parent);
+    if (op->opcode == OP_LOAD)
+        coalescer->loaded_sizes |= (uint32_t)element_count(op->operands[0]->type);
+    int axis = contiguous_axis(coalescer->facts, op->operands[0]);
+    int width = widest_access(coalescer, op, axis), bytes = element_bytes(op), depth = loop_depth(op->parent);
     AxisSurvey *survey = &survey_of(coalescer, op->operands[0]->type)->axes[axis];
     if (width == 1 || depth < survey->depth)
         return;
@@ -173,11 +175,10 @@ static const Layout *layout_along(Coalescer *coalescer, const Type *type, int ax
     Bases first = bases_of_bits(along), others = bases_of_bits(((uint32_t)element_count(type) - 1) & ~along);
     Bases free = bases_concat(&first, &others);
     Layout layout = {0};
-    take_positions(&free, &layout.registers,
-                   log2_of((uint64_t)MIN(run, elements_per_thread(type, warp_count))), ~along);
+    take_positions(&free, &layout.registers, log2_of((uint64_t)run), ~along);
     take_positions(&free, &layout.lanes, LANE_BITS, 0);
     bool loads_for_each_row = coalescer->loaded_sizes & (uint32_t)(element_count(type) / type->shape[axis]);
-if (loads_for_each_row && (bases_support(&layout.lanes) & ~along) == 0)
+    if (loads_for_each_row && (bases_support(&layout.lanes) & ~along) == 0)
         keep_neighbouring_rows(&free, &layout, along, log2_of((uint64_t)warp_count));
     return deal_positions(coalescer, type, layout, free, warp_count);
 }
@@ -185,7 +186,8 @@ if (loads_for_each_row && (bases_support(&layout.lanes) & ~along) == 0)
 const Layout *default_layout(Coalescer *coalescer, const Type *type, int warp_count)
 {
     int axis = last_long_axis(type);
-    return layout_along(coalescer, type, axis, common_run(coalescer, type, axis), warp_count);
+    int run = common_run(coalescer, type, axis);
+    return layout_along(coalescer, type, axis, MIN(run, elements_per_thread(type, warp_count)), warp_count);
 }
 
 /* The cache joins the pieces of a sector that several loads ask for, so a load can follow the others' lead.
@@ -196,7 +198,12 @@ const Layout *coalesced_layout(Coalescer *coalescer, const Op *access)
     int axis = contiguous_axis(coalescer->facts, access->operands[0]);
     int run = access->opcode == OP_LOAD ? common_run(coalescer, type, axis)
                                         : widest_access(coalescer, access, axis);
-    return layout_along(coalescer, type, axis, run, warps_in_block(coalescer->function, access->parent));
+    int warp_count = warps_in_block(coalescer->function, access->parent),
+        share = elements_per_thread(type, warp_count);
+    /* Less than a word cannot be copied asynchronously, so a small tile goes to fewer threads. */
+    if (access->opcode == OP_COPY_TO_BUFFER)
+        share = MAX(share, WORD_BYTES / element_bytes(access));
+    return layout_along(coalescer, type, axis, MIN(run, share), warp_count);
 }
 
 const Layout *product_layout(Coalescer *coalescer, const Type *type, int warp_count)
