@@ -178,6 +178,9 @@ Layout scheme_fit(Site site, const Scheme *scheme, const Numbers *shape)
     if (layout.lanes.count != LANE_BITS)
         REFUSE(site, "a warp has %d threads, but this layout has %lld: %s", WARP_SIZE,
                1LL << layout.lanes.count, scheme_text(site.context, scheme));
+    if (layout.registers.count + LANE_BITS + layout.warps.count + layout.blocks.count >= BASES_MAX - 1)
+        REFUSE(site, "this layout has more registers and threads than any GPU: %s",
+               scheme_text(site.context, scheme));
     if (!layout_covers(&layout, shape_bit_count(&bits)))
         REFUSE(site, "this layout does not hold every element of the shape %s: %s",
                numbers_text(site.context, shape), scheme_text(site.context, scheme));
