@@ -69,8 +69,11 @@ CpuKernel cpu_compile(const Function *function, CpuTarget target)
     CpuKernel kernel = {.entry_name = entry_name(function), .flags = flags_for(target)};
     Merge merge = {.count = 1};
     Function *lowered = tidied(expand_block_accesses(function, NULL));
-    if (cpu_allows(target, CPU_MERGE_PROGRAMS))
-        lowered = tidied(merge_programs(lowered, &merge));
+    MergeLimits limits = {.row_bytes = 4096, .count = 4096, .tile_elements = 1 << 17};
+    Function *merged =
+        cpu_allows(target, CPU_MERGE_PROGRAMS) ? merge_programs(lowered, limits, &merge) : NULL;
+    if (merged != NULL)
+        lowered = tidied(merged);
     if (cpu_allows(target, CPU_SPLIT_REDUCTIONS))
         lowered = tidied(slice_loop(lowered, &kernel.partial_bytes));
     lowered = tidied(convert_dot_operands(lowered, target));

@@ -3,23 +3,13 @@
 #define TILEC_CPU_PASSES_H
 
 #include "cpu/cpu.h"
+#include "opt/merge_programs.h"
 
 /* The lanes of every vector. Those of 64-bit elements take two registers. */
 static inline int lane_count(CpuTarget target)
 {
     return target.vectors == CPU_AVX512 ? 16 : target.vectors == CPU_AVX2 ? 8 : 4;
 }
-
-/* How a function stands for several neighbouring programs. */
-typedef struct Merge {
-    int axis;      /* of the grid */
-    int count;     /* at most so many */
-    int parameter; /* with more than 1, the new i32 that says how many */
-    int strip;     /* each program's share of the widened axis */
-} Merge;
-
-/* Widens the tiles of a kernel whose programs each take a narrow strip, so that one call does several. */
-Function *merge_programs(Function *function, Merge *merge);
 
 /* Makes a loop that only accumulates ready to be shared among threads, and then sets `partial_bytes`. */
 Function *slice_loop(Function *function, size_t *partial_bytes);

@@ -47,16 +47,6 @@ bool can_be_lazy(const Op *op)
            op->opcode == OP_SPLIT || op->opcode == OP_GATHER;
 }
 
-int adjacent_axis(FactTable *facts, const Value *pointers)
-{
-    const Facts *known = facts_of(facts, pointers);
-    int best = NO_AXIS;
-    for (int axis = 0; axis < pointers->type->rank; axis++)
-        if (known->axes[axis].adjacency >= (best == NO_AXIS ? 2 : known->axes[best].adjacency))
-            best = axis;
-    return best;
-}
-
 /* ---- Forward ---- */
 
 /* What the tracer can follow costs next to nothing, and must stay lazy for it to do so. */

@@ -38,7 +38,4 @@ Positions positions_of(const StoragePlan *plan, const Op *op);
 /* Whether the op has no loops of its own unless its result is stored. */
 bool can_be_lazy(const Op *op);
 
-/* The operand's axis along which an access's pointers are most likely adjacent, or NO_AXIS. */
-int adjacent_axis(FactTable *facts, const Value *pointers);
-
 #endif

@@ -124,8 +124,11 @@ Plan *gpu_compile(const Function *function, GpuTarget target)
 {
     Plan *plan = plan_create(function);
     plan->occasion = target.occasion;
-    if (!is_on(target, GPU_SPLIT_REDUCTIONS) || !split_reduction(function, plan))
-        plan_add_launch(plan, function);
+    Launch *written = plan_add_launch(plan, function);
+    if (is_on(target, GPU_MERGE_PROGRAMS))
+        widen_strips(plan, written, is_on(target, GPU_SPLIT_REDUCTIONS));
+    if (is_on(target, GPU_SPLIT_REDUCTIONS))
+        split_reduction(plan, written);
     for (int i = 0; i < plan->launches.count; i++) {
         Launch *launch = plan->launches.items[i];
         if (launch->kernel->level != LEVEL_THREADS)

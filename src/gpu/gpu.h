@@ -9,6 +9,7 @@
 #define GPU_REWRITES(X) /* id, name */      \
     X(SINK_REDUCTIONS, "sink-reductions")   \
     X(SPLIT_REDUCTIONS, "split-reductions") \
+    X(MERGE_PROGRAMS, "merge-programs")     \
     X(GUARD_RANGES, "guard-ranges")         \
     X(SKIP_PADDING, "skip-padding")         \
     X(READ_ONLY_LOADS, "read-only-loads")   \

@@ -5,9 +5,13 @@
 #include "gpu/gpu.h"
 #include "gpu/shared_memory.h"
 
-/* Where that pays, adds to the plan two launches of tile-level kernels that do the function's work between
- * them. Returns whether it did. */
-bool split_reduction(const Function *function, Plan *plan);
+/* These two change the plan's only launch, of a tile-level kernel, where that pays. The second adds another.
+ */
+void widen_strips(Plan *plan, Launch *launch, bool may_split);
+void split_reduction(Plan *plan, Launch *launch);
+
+/* The host's test of whether the kernel has a loop that is long enough to split; or NULL if it never has. */
+Value *has_long_accumulation(Plan *plan, const Launch *launch);
 
 /* These two change the attributes of ops in place. */
 void relax_atomics(Function *function);

@@ -40,12 +40,10 @@ static void split_number(Builder *builder, Numbering *numbering, int axis, Value
 }
 
 /* The host's count of programs, if the guard keeps it within 31 bits; else NULL. */
-static Value *count_programs(Plan *plan, const Launch *launch)
+static Value *total_if_it_fits(Plan *plan, const Launch *launch)
 {
     Builder *host = &plan->host;
-    Value *total = build_i64(host, 1);
-    for (int axis = 0; axis < 3; axis++)
-        total = build_binary(host, OP_MUL, total, build_cast(host, launch->grid[axis], DTYPE_I64));
+    Value *total = count_programs(plan, launch);
     return plan_assume(plan, build_with_integer(host, OP_LE, total, INT32_MAX))
                ? build_cast(host, total, DTYPE_I32)
                : NULL;
@@ -146,7 +144,7 @@ Function *start_long_programs_first(Function *function, Plan *plan, const Launch
     bool is_callers = plan->launches.count == 1 && launch->arguments.count == plan->scratch->index;
     for (int axis = 0; axis < 3 && plan->occasion != NULL && is_callers && !survey.may_wait; axis++) {
         double growth = growth_along(&survey, plan->occasion, axis);
-        if (growth == 0 || count_programs(plan, launch) == NULL)
+        if (growth == 0 || total_if_it_fits(plan, launch) == NULL)
             continue;
         Numbering numbering;
         Rewriter rewriter = rewriter_start(function, renumber, &numbering);
@@ -200,7 +198,7 @@ Function *make_persistent(const Function *function, Plan *plan, Launch *launch)
     Survey survey = survey_function(function);
     for (int i = 0; i < survey.loops.count; i++)
         survey.is_irregular |= !is_known_at_launch(survey.loops.items[i]->operands[0]);
-    Value *programs = survey.is_irregular || survey.may_wait ? NULL : count_programs(plan, launch);
+    Value *programs = survey.is_irregular || survey.may_wait ? NULL : total_if_it_fits(plan, launch);
     if (programs == NULL)
         return NULL;
 

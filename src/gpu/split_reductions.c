@@ -214,52 +214,68 @@ static Value *useful_slices(Plan *plan, const Split *split, Value *programs)
                         build_binary(host, OP_DIV, busy, programs), build_i64(host, 0));
 }
 
-static void add_launch(Plan *plan, const Function *kernel, Extras extras)
+static Value *trips_of(Plan *plan, const Launch *launch, Accumulation accumulation)
 {
-    Launch *launch = plan_add_launch(plan, optimize(kernel));
-    LIST_PUSH(kernel->context, &launch->arguments, extras.scratch);
-    LIST_PUSH(kernel->context, &launch->arguments, extras.slice_count);
-    LIST_PUSH(kernel->context, &launch->arguments, extras.slice_trips);
+    return accumulation.loop != NULL ? plan_import(plan, launch, accumulation.loop->operands[0]) : NULL;
 }
 
-bool split_reduction(const Function *function, Plan *plan)
+static Value *is_long(Builder *host, Value *written_trips)
 {
-    Split split = {function, find_accumulation(function)};
-    if (plan->occasion == NULL || function->level != LEVEL_TILES || function->options.cluster_size > 1 ||
-        split.accumulation.loop == NULL)
-        return false;
-    Builder *host = &plan->host;
-    Value *written_trips = plan_import(plan, NULL, split.accumulation.loop->operands[0]);
-    if (written_trips == NULL)
-        return false;
-    split.axis = plan->occasion->grid[2] == 1 ? 2 : 1;
+    Value *trips = as_i64(host, written_trips);
+    return build_binary(host, OP_AND, build_binary(host, OP_LE, build_i64(host, LEAST_TRIPS), trips),
+                        build_with_integer(host, OP_LE, trips, INT32_MAX / 2));
+}
 
-    Value *trips = as_i64(host, written_trips), *programs = build_i64(host, 1);
-    for (int axis = 0; axis < 3; axis++)
-        programs = build_binary(host, OP_MUL, programs, as_i64(host, build_program_count(host, axis)));
+Value *has_long_accumulation(Plan *plan, const Launch *launch)
+{
+    Value *trips = trips_of(plan, launch, find_accumulation(launch->kernel));
+    return trips != NULL ? is_long(&plan->host, trips) : NULL;
+}
+
+/* The most slices that both fill the machine and have enough to do. */
+static Value *most_slices(Plan *plan, const Split *split, Value *trips, Value *programs)
+{
+    Builder *host = &plan->host;
     int64_t least_bytes =
-        MAX(LEAST_SLICE_BYTES, 8 * result_offset(&split, split.accumulation.loop->result_count));
+        MAX(LEAST_SLICE_BYTES, 8 * result_offset(split, split->accumulation.loop->result_count));
     Value *most =
-        build_with_integer(host, OP_DIV, trips, divide_up(least_bytes, split.accumulation.loaded_bytes));
-    most = build_with_integer(
-        host, OP_MIN, build_binary(host, OP_MIN, most, useful_slices(plan, &split, programs)), MAX_SLICES);
+        build_with_integer(host, OP_DIV, trips, divide_up(least_bytes, split->accumulation.loaded_bytes));
+    return build_with_integer(
+        host, OP_MIN, build_binary(host, OP_MIN, most, useful_slices(plan, split, programs)), MAX_SLICES);
+}
+
+void split_reduction(Plan *plan, Launch *launch)
+{
+    const Function *function = launch->kernel;
+    Builder *host = &plan->host;
+    if (plan->occasion == NULL || function->level != LEVEL_TILES || function->options.cluster_size > 1)
+        return;
+    Split split = {function, find_accumulation(function),
+                   .axis = plan_evaluate(plan, launch->grid[2]) == 1 ? 2 : 1};
+    Value *written_trips = trips_of(plan, launch, split.accumulation);
+    if (written_trips == NULL)
+        return;
+
+    Value *trips = as_i64(host, written_trips), *programs = count_programs(plan, launch);
+    Value *most = most_slices(plan, &split, trips, programs);
     Value *pays = build_binary(host, OP_AND, build_binary(host, OP_LT, build_i64(host, 1), most),
-                               build_binary(host, OP_LE, build_i64(host, LEAST_TRIPS), trips));
-    pays = build_binary(host, OP_AND, pays, build_with_integer(host, OP_LE, trips, INT32_MAX / 2));
-    pays = build_binary(host, OP_AND, pays,
-                        build_with_integer(host, OP_EQ, build_program_count(host, split.axis), 1));
-    if (!plan_assume(plan, pays)) {
-        plan_assume(plan, build_not(host, pays));
-        return false;
-    }
+                               is_long(host, written_trips));
+    if (!plan_decide(plan, build_binary(host, OP_AND, pays,
+                                        build_with_integer(host, OP_EQ, launch->grid[split.axis], 1))))
+        return;
 
     Value *slice_trips = divided_up(host, trips, most), *slices = divided_up(host, trips, slice_trips);
-    Extras extras = {plan->scratch, build_cast(host, slices, DTYPE_I32),
-                     build_cast(host, slice_trips, written_trips->type->dtype)};
     plan->scratch_bytes = build_with_integer(host, OP_MUL, build_binary(host, OP_MUL, programs, slices),
                                              result_offset(&split, split.accumulation.loop->result_count));
-    add_launch(plan, slicing_kernel(&split), extras);
-    plan->launches.items[0]->grid[split.axis] = slices;
-    add_launch(plan, finishing_kernel(&split), extras);
-    return true;
+    LIST_PUSH(host->context, &launch->arguments, plan->scratch);
+    LIST_PUSH(host->context, &launch->arguments, build_cast(host, slices, DTYPE_I32));
+    LIST_PUSH(host->context, &launch->arguments, build_cast(host, slice_trips, written_trips->type->dtype));
+
+    Launch *finish = plan_add_launch(plan, NULL);
+    *finish = *launch;
+    finish->kernel = optimize(finishing_kernel(&split));
+    finish->arguments.items =
+        COPY_ARRAY(host->context, Value *, launch->arguments.items, launch->arguments.capacity);
+    launch->kernel = optimize(slicing_kernel(&split));
+    launch->grid[split.axis] = slices;
 }

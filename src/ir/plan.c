@@ -100,3 +100,20 @@ bool plan_assume(Plan *plan, Value *condition)
         plan_require(plan, condition);
     return holds;
 }
+
+bool plan_decide(Plan *plan, Value *condition)
+{
+    if (plan_assume(plan, condition))
+        return true;
+    plan_assume(plan, build_not(&plan->host, condition));
+    return false;
+}
+
+Value *count_programs(Plan *plan, const Launch *launch)
+{
+    Builder *host = &plan->host;
+    Value *programs = build_i64(host, 1);
+    for (int axis = 0; axis < 3; axis++)
+        programs = build_binary(host, OP_MUL, programs, build_cast(host, launch->grid[axis], DTYPE_I64));
+    return programs;
+}

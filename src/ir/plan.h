@@ -54,4 +54,11 @@ uint64_t plan_evaluate(const Plan *plan, const Value *value);
 /* Requires the condition if there is an occasion and it holds there. Returns whether it did. */
 bool plan_assume(Plan *plan, Value *condition);
 
+/* The same, but where it fails on the occasion, requires that it fail: a launch for which it holds then gets
+ * its own variant, whichever came first. */
+bool plan_decide(Plan *plan, Value *condition);
+
+/* The i64 product of a launch's grid. */
+Value *count_programs(Plan *plan, const Launch *launch);
+
 #endif

@@ -393,3 +393,13 @@ Bounds trace_bounds(Tracer *tracer, const Value *mask, const Run *run, Map *term
 {
     return bounds_within(tracer, mask, run, run->length, terms);
 }
+
+int adjacent_axis(FactTable *facts, const Value *pointers)
+{
+    const Facts *known = facts_of(facts, pointers);
+    int best = NO_AXIS;
+    for (int axis = 0; axis < pointers->type->rank; axis++)
+        if (known->axes[axis].adjacency >= (best == NO_AXIS ? 2 : known->axes[best].adjacency))
+            best = axis;
+    return best;
+}

@@ -62,6 +62,9 @@ bool is_constant_run(FactTable *facts, const Value *tile, const Run *run);
  */
 int axis_in_operand(const Op *op, int axis);
 
+/* The operand's axis along which an access's pointers are most likely adjacent, or NO_AXIS. */
+int adjacent_axis(FactTable *facts, const Value *pointers);
+
 /* Remembers things about a run of a tile. With `ignores_start`, runs that differ only in where they start
  * along their axis, and in length, count as one. */
 void **run_slot(Context *context, Map *map, const Value *tile, const Run *run, bool ignores_start);

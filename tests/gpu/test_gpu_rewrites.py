@@ -57,6 +57,39 @@ def test_float_sums_are_split_only_under_autotune(backend, monkeypatch):
             assert count(r"\.entry", run_column_totals(tuned, x)) == 1
 
 
+@triton.jit
+def scale_strip(out, x, n):
+    at = tl.arange(0, 8)[:, None] * n + tl.program_id(0) * 8 + tl.arange(0, 8)[None, :]
+    tile = tl.load(x + at)
+    tl.store(out + at, tile * tl.max(tile, 0) + tl.num_programs(0))
+
+
+@pytest.mark.parametrize(("programs", "threads"), [(2048, 256), (1058, 64), (1057, 32), (2, 32)])
+def test_narrow_strips_merge_where_the_grid_divides_and_stays_large(backend, programs, threads):
+    x = integers((8, programs * 8), np.int32)
+    out = np.zeros_like(x)
+    compiled = scale_strip[(programs,)](out, x, programs * 8, num_warps=1)
+    np.testing.assert_array_equal(out, x * x.max(0) + programs)
+    assert count(rf"ntid {threads}\b", compiled) == 1
+
+
+def test_merged_strips_are_split_too(backend):
+    @triton.jit
+    def kernel(out, x, m, n):
+        rows, cols = tl.arange(0, 32), tl.program_id(0) * 8 + tl.arange(0, 8)
+        total = tl.zeros((8,), tl.int32)
+        for start in range(0, m, 32):
+            inside = (start + rows[:, None] < m) & (cols < n)
+            total += tl.sum(tl.load(x + (start + rows[:, None]) * n + cols, mask=inside), 0)
+        tl.store(out + cols, total, mask=cols < n)
+
+    for n in (128, 60):
+        x, out = integers((3001, n), np.int32), np.zeros(n, np.int32)
+        compiled = kernel[(triton.cdiv(n, 8),)](out, x, 3001, n, num_warps=1)
+        np.testing.assert_array_equal(out, x.sum(0))
+        assert count(r"ntid 256\b", compiled) == 2
+
+
 def test_a_loop_that_looks_at_its_total_is_left_alone(backend):
     @triton.jit
     def kernel(out, x, n):

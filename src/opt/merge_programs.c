@@ -1,16 +1,17 @@
-/* A GPU likes many programs with a narrow strip of columns each; a CPU wants long rows. Where a program's id
- * only ever picks its strip,
+/* Kernels often give each program a narrow strip of columns, but memory is quickest in long rows. Where a
+ * program's id only ever picks its strip,
  *
  *     columns = program_id * 16 + arange(16)       ->       columns = program_id * 16 + arange(16 * 64)
  *
  * does the work of 64 neighbours, provided that nothing mixes the columns. Every tile that depends on them
  * widens along that axis, and its accesses are masked to the programs that were really asked for. */
-#include "base/bits.h"
-#include "cpu/passes.h"
-#include "cpu/storage.h"
-#include "ir/rewriter.h"
+#include "opt/merge_programs.h"
 
-enum { MAX_STRIP_BYTES = 256, WANTED_ROW_BYTES = 4096, MAX_MERGED_ELEMENTS = 1 << 17, MAX_STRETCH_DEPTH = 6 };
+#include "base/bits.h"
+#include "ir/rewriter.h"
+#include "opt/geometry.h"
+
+enum { MAX_STRIP_BYTES = 256, MAX_STRETCH_DEPTH = 6 };
 
 typedef enum Dependence {
     FIXED,    /* the same for every neighbour */
@@ -204,7 +205,7 @@ static void classify(Op *op, void *state)
         set_role(merger, op->results[i], role);
 }
 
-static bool can_merge(Merger *merger, const Function *function)
+static bool can_merge(Merger *merger, const Function *function, MergeLimits limits)
 {
     enum { MAX_ROUNDS = 32 };
     merger->roles = NEW_ARRAY(function->context, Role, function->value_count);
@@ -216,8 +217,8 @@ static bool can_merge(Merger *merger, const Function *function)
     }
     if (merger->fails || merger->strip_bytes == 0 || merger->strip_bytes > MAX_STRIP_BYTES)
         return false;
-    merger->merge.count =
-        (int)MIN(WANTED_ROW_BYTES / merger->strip_bytes, MAX_MERGED_ELEMENTS / merger->largest_tile);
+    merger->merge.count = (int)MIN(MIN(limits.row_bytes / merger->strip_bytes, limits.count),
+                                   limits.tile_elements / merger->largest_tile);
     return merger->merge.count > 1;
 }
 
@@ -323,13 +324,13 @@ static bool widen_op(Rewriter *rewriter, const Op *op)
     return true;
 }
 
-Function *merge_programs(Function *function, Merge *merge)
+Function *merge_programs(const Function *function, MergeLimits limits, Merge *merge)
 {
     FactTable *facts = find_facts(function);
 
     for (int axis = 0; axis < 3; axis++) {
         Merger merger = {{axis}, facts};
-        if (!can_merge(&merger, function))
+        if (!can_merge(&merger, function, limits))
             continue;
         Rewriter rewriter = rewriter_start(function, widen_op, &merger);
         merger.taken =
@@ -340,5 +341,5 @@ Function *merge_programs(Function *function, Merge *merge)
         merge->parameter = merger.taken->index;
         return rewriter.builder.function;
     }
-    return function;
+    return NULL;
 }
