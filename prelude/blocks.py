@@ -161,7 +161,7 @@ class tensor_descriptor:
         rows = x_offsets[:, None]
         columns = (y_offset + core.arange(0, self.block_shape[1]))[None, :]
         mask = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
-        return self.base + rows * self.strides[0] + columns, mask
+        return self.base + rows * self.strides[0] + columns * self.strides[1], mask
 
     def gather(self, x_offsets, y_offset):
         return core.load(*self._rows(x_offsets, y_offset), self._padding())

@@ -130,7 +130,8 @@ class Host:
         if value is None:
             return Description(Kind.NONE)
         if isinstance(value, constexpr):
-            return self.describe(value.value)._replace(is_constexpr=True)
+            inner = self.describe(value.value)  # of a FUNCTION, the flag would mean a constexpr_function
+            return inner if inner.kind == Kind.FUNCTION else inner._replace(is_constexpr=True)
         if isinstance(value, Token):
             return Description(Kind.TOKEN, number=value.address, text=value.text)
         if plain := plain_reader(value):

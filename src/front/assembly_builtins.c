@@ -1,5 +1,4 @@
-/* Inline PTX as an op, for a GPU. prelude/elementwise.py has `tl.inline_asm_elementwise`, which calls this.
- */
+/* Inline PTX as an op, for a GPU. `tl.inline_asm_elementwise` in prelude/elementwise.py calls this. */
 #include "front/builtin.h"
 
 static const Object *ir_assembly(Front *front, const Call *call)

@@ -1,5 +1,4 @@
-/* Loads, stores and atomics. Block pointers and descriptors are in prelude/blocks.py, over `ir.block_access`.
- */
+/* Loads, stores and atomics. Block pointers and descriptors, in prelude/blocks.py, use `ir.block_access`. */
 #include "front/builtin.h"
 
 static const Object *pointer_argument(Front *front, const Call *call, int index, bool writes)

@@ -100,8 +100,7 @@ static const Object *like_input(Front *front, const Call *call, Operands operand
     return object_tuple(front, (Items){.at = operands.tensors, .count = operands.count});
 }
 
-/* With no axis it reduces one after another, which keeps each access's geometry where flattening would not.
- */
+/* With no axis it reduces each in turn, since flattening would hide the geometry of the accesses. */
 static const Object *tl_reduce(Front *front, const Call *call)
 {
     Operands operands = operands_of_one_shape(front, call);

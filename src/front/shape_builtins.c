@@ -182,8 +182,7 @@ static const Object *tl_gather(Front *front, const Call *call)
                         source->element);
 }
 
-/* Triton marks the value itself, so that a hint works as a statement; here the variables that hold it change.
- */
+/* Triton marks the value itself, so a hint works as a statement. Here the variables that hold it change. */
 static const Object *tl_hint(Front *front, const Call *call)
 {
     const Object *input = call->arguments[0];

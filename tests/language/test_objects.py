@@ -158,3 +158,20 @@ def test_python_functions_that_take_tensors(backend):
     out = np.zeros(4, np.float32)
     kernel[(1,)](out)
     np.testing.assert_allclose(out, [0, 1, 2, 3], rtol=1e-6)
+
+
+def test_wrapping_a_jit_function_does_not_change_its_arithmetic(backend):
+    @triton.jit
+    def halve_seven():
+        seven = -7
+        return seven // 2
+
+    wrapped = tl.constexpr(halve_seven)
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, wrapped())
+
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out)
+    assert out[0] == -3
