@@ -323,8 +323,34 @@ static bool blend_in(Blend *blend, TirAccess access, TirExpr *index, TirExpr *lo
     return agrees && blend->low.start != NULL && !tir_uses_any(tir_end(blend->low), access.loops);
 }
 
+static bool may_meet(TirAccess first, TirAccess second)
+{
+    TirImage ours = tir_reach(first), theirs = tir_reach(second);
+    for (int axis = 0; axis < ours.sides.count; axis++) {
+        TirRange a = ours.sides.items[axis].range, b = theirs.sides.items[axis].range;
+        if (tir_prove_at_most(tir_end(a), b.start) || tir_prove_at_most(tir_end(b), a.start))
+            return false;
+    }
+    return true;
+}
+
+/* Leaves out the reads of what none of the writes reaches. */
+static TirAccesses contested(TirAccesses accesses)
+{
+    TirAccesses kept = {0};
+    FOR_EACH (access, accesses) {
+        bool is_contested = access.is_write;
+        FOR_EACH (other, accesses)
+            is_contested = is_contested || (other.is_write && may_meet(access, other));
+        if (is_contested)
+            LIST_PUSH(access.element->context, &kept, access);
+    }
+    return kept;
+}
+
 bool tir_are_disjoint(TirAccesses accesses, TirExpr *loop)
 {
+    accesses = contested(accesses);
     if (accesses.count == 0 || tir_is_constant(loop->range.extent, 1))
         return true;
     TirAccess first = accesses.items[0];

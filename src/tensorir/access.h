@@ -37,8 +37,9 @@ TirExpr *tir_footprint(TirAccesses accesses);
 /* Whether each element that `read` reaches, inside its buffer, is one that `write` certainly reaches. */
 bool tir_covers(TirAccess write, TirAccess read);
 
-/* Whether iterations of `loop` touch no element in common, among accesses to one buffer that it encloses.
- * The variables of the accesses' other loops may differ between the two iterations. */
+/* Whether iterations of `loop` touch no element in common that any of them writes, among accesses to one
+ * buffer that it encloses. The variables of the accesses' other loops may differ between the two iterations.
+ */
 bool tir_are_disjoint(TirAccesses accesses, TirExpr *loop);
 
 /* The regions that a block's statements use, of buffers from outside it. */

@@ -79,7 +79,7 @@ class Executable:
         fmt = fmt or ("ptx" if self._kind == "cuda" else "c")
         if fmt not in _FORMATS:
             raise ValueError(f"the formats are {', '.join(_FORMATS)}, not '{fmt}'")
-        target = "sm_90" if fmt == "ptx" or (fmt == "ir" and self._kind == "cuda") else "cpu"
+        target = "sm_90" if fmt == "ptx" or (fmt == "ir" and self._kind == "cuda") else "native"
         return "".join(tensorir_emit(f._kernel, _FORMATS[fmt], target) for f in self._functions.values())
 
     get_source = inspect_source

@@ -5,7 +5,7 @@
  * through shared memory, eight at a time. That is written as ordinary bound loops, so threads.c finds the
  * barriers as it does for any other code. */
 #include "tensorir/lower/lower.h"
-#include "tensorir/reader.h"
+#include "tensorir/read/reader.h"
 
 #include <string.h>
 

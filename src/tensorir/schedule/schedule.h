@@ -5,7 +5,7 @@
 #ifndef TILEC_TENSORIR_SCHEDULE_SCHEDULE_H
 #define TILEC_TENSORIR_SCHEDULE_SCHEDULE_H
 
-#include "tensorir/reader.h"
+#include "tensorir/read/reader.h"
 #include "tensorir/reduction.h"
 
 typedef struct Intrinsic {

@@ -1,6 +1,6 @@
 /* The functions of TVMScript that give a value, and the conversions that their arguments go through. */
 #include "tensorir/algebra.h"
-#include "tensorir/reader.h"
+#include "tensorir/read/reader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

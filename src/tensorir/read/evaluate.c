@@ -1,6 +1,6 @@
 /* Evaluates Python's expressions for TVMScript: names, operators, attributes and subscripts. */
 #include "tensorir/algebra.h"
-#include "tensorir/reader.h"
+#include "tensorir/read/reader.h"
 
 #include <math.h>
 #include <string.h>

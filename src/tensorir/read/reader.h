@@ -1,7 +1,7 @@
 /* The evaluator behind TVMScript. It runs Python's expressions over constants, and builds the tree's
  * expressions from the rest. Reading a function and running a schedule's steps both use it. */
-#ifndef TILEC_TENSORIR_READER_H
-#define TILEC_TENSORIR_READER_H
+#ifndef TILEC_TENSORIR_READ_READER_H
+#define TILEC_TENSORIR_READ_READER_H
 
 #include "syntax/syntax.h"
 #include "tensorir/script.h"
