@@ -468,6 +468,9 @@ const Object *tensor_operate(Front *front, Operator op, const Object *left, cons
         return move_pointer(front, right, left, false);
     if (op != OPERATOR_AND && op != OPERATOR_OR)
         return combine(front, op, left, right);
+    const LanguageType *truth = language_scalar(front, DTYPE_BOOL);
+    left = is_pointer(left) ? tensor_convert(front, left, truth) : left;
+    right = is_pointer(right) ? tensor_convert(front, right, truth) : right;
     const LanguageType *a = natural_type(front, left), *b = natural_type(front, right);
     if (a->category != CATEGORY_BOOL || b->category != CATEGORY_BOOL)
         front_reject(front,

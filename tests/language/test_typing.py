@@ -115,6 +115,17 @@ def test_mixed_signs(backend):
     assert out.tolist() == [-16, 1, 1, -16, -16]
 
 
+def test_a_pointer_is_true_unless_it_is_null(backend):
+    @triton.jit
+    def kernel(out, address):
+        other = address.to(out.dtype)
+        tl.store(out, (out and other) + 2 * (other or out) + 4 * (not other))
+
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out, 0)
+    assert out[0] == 6
+
+
 def test_a_literal_keeps_its_digits_in_float64(backend):
     @triton.jit
     def kernel(out):
