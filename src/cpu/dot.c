@@ -17,32 +17,27 @@ static Value *multiply_add(Builder *builder, Value *a, Value *b, Value *sum)
     return build_binary(builder, OP_ADD, sum, build_binary(builder, OP_MUL, a, b));
 }
 
-static Value *start_of_step(const Product *product, Operand operand, Value *step)
+static Value *operand_address(const Product *product, const Operand *operand, Value *inner, int outer)
 {
-    Builder *builder = product->lowering->builder;
-    Run start = product->corner;
-    start.index[operand.inner_axis] = build_i64(builder, 0);
-    int64_t stride = operand.view->strides[operand.inner_axis] * product->depth_unroll;
-    return build_offset(builder, view_address(product->lowering, operand.view, operand.type, &start),
-                        build_with_integer(builder, OP_MUL, step, stride));
+    Run at = product->corner;
+    int outer_axis = product->form.lane_axis + product->form.row_axis - operand->inner_axis;
+    at.index[operand->inner_axis] = inner;
+    at.index[outer_axis] =
+        build_with_integer(product->lowering->builder, OP_ADD, at.index[outer_axis], outer);
+    return view_address(product->lowering, operand->view, operand->type, &at);
 }
 
-static void emit_outer_product(const Product *product, Value *panel, Value *factors, int inner, int rows,
-                               Value **sums)
+static void emit_outer_product(const Product *product, Value *inner, int rows, Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    const int64_t *strides = product->factors.view->strides;
-    Value *vectors[MAX_ACCUMULATORS];
-    for (int v = 0; v < product->vectors; v++) {
-        int64_t offset =
-            inner * product->panels.view->strides[product->form.row_axis] + (int64_t)v * lowering->lanes;
-        vectors[v] =
-            load_vector(lowering, build_offset(builder, panel, build_i64(builder, offset)), NULL, NULL);
-    }
+    Value *panel = operand_address(product, &product->panels, inner, 0), *vectors[MAX_ACCUMULATORS];
+    for (int v = 0; v < product->vectors; v++)
+        vectors[v] = load_vector(
+            lowering, build_offset(builder, panel, build_i64(builder, (int64_t)v * lowering->lanes)), NULL,
+            NULL);
     for (int row = 0; row < rows; row++) {
-        int64_t offset = inner * strides[product->form.lane_axis] + row * strides[product->form.row_axis];
-        Value *factor = build_load(builder, build_offset(builder, factors, build_i64(builder, offset)), NULL,
+        Value *factor = build_load(builder, operand_address(product, &product->factors, inner, row), NULL,
                                    NULL, (MemoryAttributes){0});
         for (int v = 0; v < product->vectors; v++, sums++)
             *sums = multiply_add(builder, vectors[v], as_vector(lowering, factor), *sums);
@@ -55,13 +50,12 @@ static void emit_inner_loop(const Product *product, int rows, Value **sums)
     Builder *builder = lowering->builder;
     int steps = product->depth / product->depth_unroll;
     Loop loop = begin_loop(lowering, build_i64(builder, steps), rows * product->vectors, sums);
-    Value *panel = start_of_step(product, product->panels, loop.index),
-          *factors = start_of_step(product, product->factors, loop.index);
     Value *turn =
         build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, product->call, steps), loop.index);
     prefetch_listed(lowering, product->upcoming, turn);
-    for (int inner = 0; inner < product->depth_unroll; inner++)
-        emit_outer_product(product, panel, factors, inner, rows, sums);
+    Value *inner = build_with_integer(builder, OP_MUL, loop.index, product->depth_unroll);
+    for (int i = 0; i < product->depth_unroll; i++)
+        emit_outer_product(product, build_with_integer(builder, OP_ADD, inner, i), rows, sums);
     end_loop(lowering, &loop);
 }
 

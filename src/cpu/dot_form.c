@@ -103,3 +103,17 @@ DotForm dot_form(const Op *dot, const TilePlan *tiles, CpuTarget target)
     return cost_of_form(dot, tiles, turned, target) < cost_of_form(dot, tiles, plain, target) ? turned
                                                                                               : plain;
 }
+
+/* An operand that is read an element at a time gains nothing from being packed. */
+const Value *borrowed_load(const Op *dot, int operand, const TilePlan *tiles, CpuTarget target)
+{
+    DotForm form = dot_form(dot, tiles, target);
+    const Value *tile = dot->operands[operand],
+                *loaded = defined_by(tile, OP_PERMUTE) ? tile->op->operands[0] : tile;
+    int natural = tiles[tile->id].natural_axis;
+    if (operand == form.panel_operand || form.uses_amx || tile->type->rank != 2 ||
+        !defined_by(loaded, OP_LOAD) || natural == NO_AXIS || tile->type->shape[1 - natural] == 1 ||
+        dot->operands[0] == dot->operands[1])
+        return NULL;
+    return loaded;
+}

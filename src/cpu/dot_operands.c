@@ -66,7 +66,7 @@ static Operand as_words(Lowering *lowering, Operand operand)
     if (!is_narrow(operand) || unit_axis(operand.view, operand.type) != operand.inner_axis)
         return operand;
     Context *context = lowering->context;
-    View *view = NEW(context, View);
+    View *view = COPY_ARRAY(context, View, operand.view, 1);
     view->base = build_bitcast(lowering->builder, operand.view->base,
                                pointer_type(context, scalar_type(context, DTYPE_U32)));
     for (int axis = 0; axis < operand.type->rank; axis++)
@@ -75,13 +75,35 @@ static Operand as_words(Lowering *lowering, Operand operand)
     return (Operand){operand.tile, type_of_words(context, operand), view, operand.inner_axis};
 }
 
+static const View *transposed(Context *context, const View *view)
+{
+    View *turned = COPY_ARRAY(context, View, view, 1);
+    turned->strides[0] = view->strides[1];
+    turned->strides[1] = view->strides[0];
+    turned->row_axis = 1 - view->row_axis;
+    return turned;
+}
+
+/* Only an operand that could be borrowed is not in memory yet, and its load may have had to be stored after all. */
+static const View *operand_view(Lowering *lowering, const Op *op, int index)
+{
+    const Value *tile = op->operands[index];
+    if (lowering->views[tile->id] != NULL)
+        return lowering->views[tile->id];
+    const Value *loaded = borrowed_load(op, index, lowering->plan.tiles, lowering->target);
+    const View *view =
+        lowering->views[loaded->id] != NULL ? lowering->views[loaded->id] : borrow_rows(lowering, loaded);
+    return loaded == tile ? view : transposed(lowering->context, view);
+}
+
 Operand prepare_operand(Lowering *lowering, const Op *op, DotForm form, int index)
 {
     const Value *tile = op->operands[index];
     bool is_panels = index == form.panel_operand;
     int outer = is_panels ? form.lane_axis : form.row_axis,
         inner = is_panels ? form.row_axis : form.lane_axis;
-    Operand operand = as_words(lowering, (Operand){tile, tile->type, lowering->views[tile->id], inner});
+    Operand operand =
+        as_words(lowering, (Operand){tile, tile->type, operand_view(lowering, op, index), inner});
     if (is_narrow(operand) ||
         (is_panels && operand.view->strides[outer] != 1 && tile->type->shape[outer] > 1))
         operand = repack(lowering, operand, outer, is_panels ? form.panel_width : tile->type->shape[outer]);

@@ -20,6 +20,8 @@ typedef struct View {
     int64_t strides[MAX_RANK]; /* in elements */
     int panel_axis, panel_width;
     int64_t panel_stride;
+    Value *rows; /* if set, the tile has rank 2, and this points at a pointer to each row, wherever that is */
+    int row_axis; /* which numbers those rows */
 } View;
 
 /* Wherever the mask is false, the tile holds the scalar. The mask is NULL if nothing is known. */
@@ -193,6 +195,9 @@ int lane_axis_of(const Lowering *lowering, const Value *tile);
 /* Computes a tile into a view; and into a new one, laid out as suits it. */
 void store_tile(Lowering *lowering, const Value *tile, const View *view);
 const View *keep_tile(Lowering *lowering, const Value *tile, int last_use);
+
+/* For a load of rank 2: a view of its rows where they are, but for those that masks or gaps make it copy. */
+const View *borrow_rows(Lowering *lowering, const Value *loaded);
 
 void fill_view(Lowering *lowering, const View *view, const Type *type, Value *scalar);
 

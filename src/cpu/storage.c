@@ -182,11 +182,13 @@ static void decide(Planner *planner, const Value *value)
                        (op->opcode == OP_LOAD && is_overtaken(planner, op, tile->last_use));
 }
 
-static bool needs_memory(const Op *op, int operand)
+static bool needs_memory(const Planner *planner, const Op *op, int operand)
 {
     if (op->opcode == OP_RESHAPE)
         return !follows_runs(op);
-    return (op->opcode == OP_GATHER && operand == 0) || (op->opcode == OP_DOT && operand < 2);
+    if (op->opcode == OP_DOT)
+        return operand < 2 && borrowed_load(op, operand, planner->plan.tiles, planner->target) == NULL;
+    return op->opcode == OP_GATHER && operand == 0;
 }
 
 /* Ops that take their elements one at a time would waste a vector's worth of work on each. */
@@ -223,7 +225,7 @@ static void add_demand(Planner *planner, const Op *user, int operand, Demand dem
     Demand *total = &planner->demands[value->id];
     total->is_repeated |= demand.is_repeated || user->opcode == OP_BROADCAST || user->opcode == OP_JOIN ||
                           goes_lane_by_lane(user) || (total->root != NULL && total->root != demand.root);
-    total->is_required |= needs_memory(user, operand);
+    total->is_required |= needs_memory(planner, user, operand);
     total->depth = MAX(total->depth, demand.depth + 1);
     total->root = demand.root;
     note_reader(planner, user, operand, demand.root);

@@ -75,6 +75,13 @@ Value *view_address(Lowering *lowering, const View *view, const Type *type, cons
 {
     Builder *builder = lowering->builder;
     Value *address = view->base;
+    if (view->rows != NULL) {
+
+        address = build_load(builder, build_offset(builder, view->rows, run->index[view->row_axis]), NULL,
+                             NULL, (MemoryAttributes){0});
+        return build_offset(builder, build_bitcast(builder, address, view->base->type),
+                            run->index[1 - view->row_axis]);
+    }
     for (int axis = 0; axis < type->rank; axis++) {
         Value *index = run->index[axis];
         if (view->panel_width > 0 && axis == view->panel_axis) {
