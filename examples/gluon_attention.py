@@ -2,9 +2,9 @@
 
     python -m tilec examples/gluon_attention.py
 
-A program takes 128 queries. One warp fetches blocks of keys and values with TMA. Two warpgroups take 64 queries each
-and go at their own pace, so the tensor cores work for one while the other takes exponentials. Within a warpgroup, the
-softmax of one block overlaps the product of the block before it with its values.
+A program takes 128 queries. One warp fetches blocks of keys and values with TMA. Two warpgroups take 64
+queries each and go at their own pace, so the tensor cores work for one while the other takes exponentials.
+Within a warpgroup, the softmax of one block overlaps the product of the block before it with its values.
 """
 
 import math

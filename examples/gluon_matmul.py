@@ -1,9 +1,12 @@
-"""A persistent, warp-specialised matrix product in Gluon, for Hopper. On CPU tensors it runs in the simulator.
+"""A persistent, warp-specialised matrix product in Gluon, for Hopper.
+
+On CPU tensors it runs in the simulator.
 
     python -m tilec examples/gluon_matmul.py
 
-Each program stays on its multiprocessor and takes every so-manyth tile. One warp fetches blocks of A and B with TMA,
-running ahead into the next tile while the last is still being written. Two warpgroups multiply, 64 rows each.
+Each program stays on its multiprocessor and takes every so-manyth tile. One warp fetches blocks of A and B
+with TMA, running ahead into the next tile while the last is still being written. Two warpgroups multiply, 64
+rows each.
 """
 
 import torch

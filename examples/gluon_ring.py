@@ -9,7 +9,9 @@ from triton.language.core import _aggregate as aggregate
 
 @aggregate
 class Ring:
-    """Block number n uses slot n % size. Each slot has two barriers, and one phase of each passes for each block."""
+    """Block number n uses slot n % size.
+
+    Each slot has two barriers, and one phase of each passes for each block."""
 
     slots: gl.shared_memory_descriptor
     filled: gl.shared_memory_descriptor

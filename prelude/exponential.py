@@ -1,7 +1,8 @@
 """Exponentials, logarithms, powers and the hyperbolic functions, without branches.
 
-An exponential splits x into n * ln 2 + r with |r| <= ln 2 / 2, so that exp(x) = 2^n * P(r). A logarithm splits x into
-2^e * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). A *pair* is an unrounded sum of two floats.
+An exponential splits x into n * ln 2 + r with |r| <= ln 2 / 2, so that exp(x) = 2^n * P(r). A logarithm
+splits x into 2^e * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). A *pair* is an unrounded sum of two
+floats.
 """
 
 from . import coefficients, core, floats, ir
@@ -66,7 +67,8 @@ def exp10(x):
 
 
 def _half_expm1(x):
-    """(exp(x) - 1) / 2, where 2^(n-1) is a normal number: its exponent field is then the low bits of `biased`."""
+    """(exp(x) - 1) / 2, where 2^(n-1) is a normal number: its exponent field is then the low bits of
+    `biased`."""
     offset = floats.rounder(x) + floats.exponent_bias(x) - 1
     biased = ir.fma(x, LOG2_E, offset)
     r = _less_multiple_of_ln_2(x, biased - offset)
@@ -82,7 +84,9 @@ def expm1(x):
 
 
 def _log1p_excess(f):
-    """log(1 + f) - f. In float64 a division pays: log(1 + f) = 2 atanh(s) for s = f / (2 + f), and 2s = f - sf."""
+    """log(1 + f) - f.
+
+    In float64 a division pays: log(1 + f) = 2 atanh(s) for s = f / (2 + f), and 2s = f - sf."""
     if f.dtype.is_fp32():
         return f * f * polynomial(f, coefficients.LOG)
     s = ir.div(f, f + 2)
@@ -117,7 +121,8 @@ def log1p(x):
 
 
 def log_as_pair(x):
-    """log(x) to about 64 bits, for float64: e ln 2 + 2s + (2/3 + s^2 P(s^2)) s^3, with s = (m - 1) / (m + 1)."""
+    """log(x) to about 64 bits, for float64: e ln 2 + 2s + (2/3 + s^2 P(s^2)) s^3, with s = (m - 1) / (m +
+    1)."""
     m, e = floats.decompose(x, SQRT_HALF)
     divisor, divisor_low = two_sum(m, 1.0)
     s = ir.div(m - 1, divisor)

@@ -1,6 +1,7 @@
 """What the math functions share: the two formats, their bits, polynomials and exact arithmetic.
 
-Every function takes float32 or float64 tensors alike. No multiply and add in the prelude is fused unless it says `fma`.
+Every function takes float32 or float64 tensors alike. No multiply and add in the prelude is fused unless it
+says `fma`.
 """
 
 from . import core, ir

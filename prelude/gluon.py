@@ -94,9 +94,7 @@ def _check_operand(x, index, acc):
         isinstance(layout, DotOperandLayout)
         and layout.operand_index == index
         and layout.parent == acc.type.layout
-    ), (
-        f"'{'ab'[index]}' must be in a DotOperandLayout for operand {index} of the accumulator's layout, but is in {layout}"
-    )
+    ), f"'{'ab'[index]}' must be in DotOperandLayout({index}, the layout of 'acc'), but is in {layout}"
 
 
 def dot_fma(a, b, acc):
@@ -232,7 +230,7 @@ def allocate_shared_memory(element_ty, shape, layout, value=None):
     if value is not None:
         memory.store(value)
         if isinstance(layout, NVMMASharedLayout):
-            gluon_ir.fence_async_shared()  # as Triton does: memory that is born full is ready for TMA and wgmma
+            gluon_ir.fence_async_shared()  # as in Triton, memory that starts full is ready for TMA
     return memory
 
 

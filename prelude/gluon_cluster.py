@@ -1,4 +1,6 @@
-"""`gl.nvidia.hopper.cluster`. One block of threads does the work of a whole cluster, so its barrier serves."""
+"""`gl.nvidia.hopper.cluster`.
+
+One block of threads does the work of a whole cluster, so its barrier serves."""
 
 from . import core
 

@@ -1,6 +1,7 @@
 """`gl.nvidia.ampere` and `gl.nvidia.hopper`: products on tensor cores.
 
-What their instructions cannot do (float64, float32 at full precision), or cannot do here (on a CPU), is a plain `dot`.
+What their instructions cannot do (float64, float32 at full precision), or cannot do here (on a CPU), is a
+plain `dot`.
 """
 
 from . import core, gluon, gluon_ir, ir
@@ -47,7 +48,7 @@ def mma_v2(a, b, acc, input_precision=None):
     return core.dot(a, b, _summed(acc), input_precision).to(acc.dtype)
 
 
-# A product that may still be running is a tensor like any other, until the IR is checked for uses that come too soon.
+# A running product is a tensor like any other; src/front/gluon/resolve.c refuses a use that comes too soon.
 warpgroup_mma_accumulator = core.tensor
 warpgroup_mma_init = core.to_tensor
 
@@ -58,7 +59,7 @@ def _is_shared(x):
 
 def _check_shared_operand(x):
     assert _is_shared(x) and isinstance(x.layout, (NVMMASharedLayout, SharedLinearLayout)), (
-        "a shared operand of warpgroup_mma must be in an NVMMASharedLayout or a SharedLinearLayout, and 'b' must be shared"
+        "'b' must be shared, and a shared operand must be in an NVMMASharedLayout or a SharedLinearLayout"
     )
 
 

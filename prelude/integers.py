@@ -37,7 +37,8 @@ def reverse_bits(x):
 
 
 def pick_bytes(low, high, selectors):
-    """Byte i of the result is that one of the eight in (high, low) which the low three bits of nibble i name."""
+    """Byte i of the result is that one of the eight in (high, low) which the low three bits of nibble i
+    name."""
     result = 0
     for i in range(4):
         selector = selectors >> (4 * i)

@@ -1,4 +1,5 @@
-"""`triton.language.extra.libdevice`: NVIDIA's device math library, by its names and types, on every target."""
+"""`triton.language.extra.libdevice`: NVIDIA's device math library, by its names and types, on every
+target."""
 
 from . import core, exponential, floats, integers, ir, math, rounding, special, trigonometric
 from .coefficients import LN_2, LOG2_10

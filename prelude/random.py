@@ -1,4 +1,5 @@
-"""`triton.language.random`: the counter-based generator Philox 4x32 and 4x64, giving Triton's bits exactly."""
+"""`triton.language.random`: the counter-based generator Philox 4x32 and 4x64, giving Triton's bits
+exactly."""
 
 from . import core, ir, math
 

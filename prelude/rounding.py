@@ -1,8 +1,8 @@
 """Arithmetic and conversions in each of IEEE 754's rounding directions, and other exact operations on floats.
 
-The IR only rounds to nearest. Each operation here gives that result with an *excess*, a number whose sign is that of
-the true value less the result (NaN if an operand is not finite); `directed` then moves the result by one float at most.
-Operands are scaled to about 1 first, so that the excess cannot underflow.
+The IR only rounds to nearest. Each operation here gives that result with an *excess*, a number whose sign is
+that of the true value less the result (NaN if an operand is not finite); `directed` then moves the result by
+one float at most. Operands are scaled to about 1 first, so that the excess cannot underflow.
 """
 
 from . import core, floats, ir
@@ -97,7 +97,9 @@ def to_whole(mode, x):
 
 
 def round_away(x):
-    """To the nearest whole number, halves away from zero. Adding the float just below 1/2 never rounds too far."""
+    """To the nearest whole number, halves away from zero.
+
+    Adding the float just below 1/2 never rounds too far."""
     almost_half = core.full([], 0.5 - 2.0 ** (-2 - floats.fraction_bits(x)), x.dtype)
     return ir.truncate(x + floats.times_sign(almost_half, x))
 

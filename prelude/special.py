@@ -45,7 +45,8 @@ def erf(x):
 
 
 def _inverse_error(value, tail):
-    """The x whose erf is `value`, given too as tail = 1 - |value|. Far out, Newton's method solves log erfc(x) = log tail."""
+    """The x whose erf is `value`, given too as tail = 1 - |value|. Far out, Newton's method solves log
+    erfc(x) = log tail."""
     log_tail = exponential.log(tail)
     scale = ir.sqrt(-log_tail)
     x = scale * polynomial(ir.div(1.0, scale), coefficients.ERFCINV_GUESS)
@@ -98,10 +99,8 @@ def _stirling(x):
 def lgamma(x):
     size = ir.abs(x)
     g, product, t = _gamma_near_two(size)
-    small = g + exponential.log(core.where(size <= 0.5, ir.fma(size, size, size), product)) * core.where(
-        size <= 0.5, -1.0, 1.0
-    )
-    small = core.where((size > 0.5) & (size < 1.5), g - exponential.log1p(t), small)
+    logarithm = exponential.log(core.where(size <= 0.5, ir.fma(size, size, size), product))
+    small = g + core.where(size <= 0.5, -logarithm, core.where(size < 1.5, -exponential.log1p(t), logarithm))
     right = core.where(size < _STIRLING_FROM, small, _stirling(size)[0])
     # Gamma(x) Gamma(-x) = -pi / (x sin(pi x))
     left = LN_PI - exponential.log(ir.abs(x * trigonometric.sinpi(x))) - right
@@ -126,7 +125,8 @@ def tgamma(x):
 
 
 def _waves(x, in_phase, in_quadrature):
-    """(J, Y) of order 0 for x >= 8, from the tables of Hankel's P and Q. Order 1 lags by a quarter turn: it is (Y, -J)."""
+    """(J, Y) of order 0 for x >= 8, from the tables of Hankel's P and Q. Order 1 lags by a quarter turn:
+    it is (Y, -J)."""
     inverse = ir.div(1.0, x)
     z = 64 * inverse * inverse
     p, q = polynomial(z, in_phase), inverse * polynomial(z, in_quadrature)
@@ -174,7 +174,9 @@ def _raise_order(n, x, value, following):
 
 
 def _first_kind_of_order(n, x, order_0, order_1):
-    """The recurrence is stable upwards only to order x. The ratios between higher orders are found from above."""
+    """The recurrence is stable upwards only to order x.
+
+    The ratios between higher orders are found from above."""
     stable = ir.min(n, x.to(core.int32))
     value = _raise_order(stable, x, order_0, order_1)
     top = core.where(stable < n, n + 16 + ir.sqrt(160 * n.to(x.dtype)).to(core.int32), n)
@@ -196,7 +198,9 @@ def yn(n, x):
 
 
 def _modified_far(size, table):
-    """exp(x) / sqrt(x) times a series in 1/x. The exponential comes in halves, as it overflows before the result does."""
+    """exp(x) / sqrt(x) times a series in 1/x.
+
+    The exponential comes in halves, as it overflows before the result does."""
     half = exponential.exp(0.5 * size)
     return core.where(
         size == INFINITY, size, ir.div(half, ir.sqrt(size)) * polynomial(ir.div(16.0, size), table) * half

@@ -212,8 +212,8 @@ def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
 
 # ---- Sorting ----
 #
-# A bitonic network over integer keys in a flat tile. Neighbours along the sorted axis lie `step` apart there, so
-# each comparator pairs two positions that differ in one bit, whichever axis it is.
+# A bitonic network over integer keys in a flat tile. Neighbours along the sorted axis lie `step` apart
+# there, so each comparator pairs two positions that differ in one bit, whichever axis it is.
 
 
 def _mirror_negatives(bits):
@@ -251,7 +251,9 @@ def _partners(keys, distance):
 
 
 def _merge_runs(keys, step, run, extent, descending):
-    """Sorts each bitonic run. Runs shorter than the axis go up and down in turn, so that each two are bitonic."""
+    """Sorts each bitonic run.
+
+    Runs shorter than the axis go up and down in turn, so that each two are bitonic."""
     position = core.arange(0, keys.numel)
     falls = descending if run == extent else position & (run * step) != 0
     distance = run * step // 2

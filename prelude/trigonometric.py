@@ -1,7 +1,8 @@
 """The circular functions and their inverses, without branches, and accurate for arguments of any size.
 
-An angle is reduced to n quarter turns and a rest r of at most about an eighth of a turn. Only n modulo 4 matters, so a
-large x, which is a multiple of a large power of two, can ignore the leading bits of 2/pi: it multiplies a window of them.
+An angle is reduced to n quarter turns and a rest r of at most about an eighth of a turn. Only n modulo 4
+matters, so a large x, which is a multiple of a large power of two, can ignore the leading bits of 2/pi: it
+multiplies a window of them.
 """
 
 from . import coefficients, core, floats, ir
@@ -22,7 +23,9 @@ def _reduce_single(x):
 
 
 def _turn_window(first_bit):
-    """192 bits of `TURN_WORDS` from `first_bit` on. Words move by each bit of their index in turn, as in a barrel shifter."""
+    """192 bits of `TURN_WORDS` from `first_bit` on.
+
+    Words move by each bit of their index in turn, as in a barrel shifter."""
     words = [core.full([], word, core.uint64) for word in coefficients.TURN_WORDS]
     for stride in (16, 8, 4, 2, 1):
         moves = first_bit & (64 * stride) != 0

@@ -23,7 +23,9 @@ ERFCX_PIVOT = 3.0
 
 @dataclass(frozen=True)
 class Table:
-    """A fit of `function` that minimises the largest error times `weight`. A format with no terms gets no row."""
+    """A fit of `function` that minimises the largest error times `weight`.
+
+    A format with no terms gets no row."""
 
     name: str
     meaning: str
@@ -53,7 +55,8 @@ def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
 
 
 def fit(samples: Sequence[tuple[Real, Real, Real]], terms: int) -> tuple[list[Real], Real]:
-    """Coefficients, highest power first, for samples of (x, value, weight); and their largest weighted error."""
+    """Coefficients, highest power first, for samples of (x, value, weight); and their largest weighted
+    error."""
     peaks = [round(i * (len(samples) - 1) / terms) for i in range(terms + 1)]
     for _ in range(EXCHANGES):
         chosen = [samples[i] for i in peaks]

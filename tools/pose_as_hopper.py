@@ -1,4 +1,5 @@
-"""Lets tests that assume an H100 run on CPU tensors: `triton_suite.py` uses it for Triton's Gluon tests and tutorials."""
+"""Lets tests that assume an H100 run on CPU tensors: `triton_suite.py` uses it for Triton's Gluon tests
+and tutorials."""
 
 from __future__ import annotations
 

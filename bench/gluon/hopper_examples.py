@@ -1,4 +1,5 @@
-"""The two Gluon examples on an H100, beside the same source under Triton, and beside cuBLAS and PyTorch's attention.
+"""The two Gluon examples on an H100, beside the same source under Triton, and beside cuBLAS and PyTorch's
+attention.
 
 python bench/compare.py cuda --workloads bench/gluon
 """

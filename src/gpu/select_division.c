@@ -16,8 +16,7 @@ static Value *high_product(Builder *builder, Value *value, Wide factor)
     return build_binary(builder, OP_MUL_HIGH, value, build_bits(builder, value->type, bits));
 }
 
-/* With 2^(power - 1) < divisor <= 2^power, the factor needs one bit more than the word has; adding x supplies
- * it. */
+/* With 2^(power - 1) < divisor <= 2^power, the factor is one bit too long; adding x supplies that bit. */
 static Value *quotient(Builder *builder, Value *x, uint64_t divisor)
 {
     int width = dtype_bits(x->type->dtype), power = log2_of(divisor - 1) + 1;

@@ -1,4 +1,6 @@
-"""Shared memory, asynchronous copies, tensor cores and partitions. On CPU tensors these run in the simulator."""
+"""Shared memory, asynchronous copies, tensor cores and partitions.
+
+On CPU tensors these run in the simulator."""
 
 import numpy as np
 import pytest

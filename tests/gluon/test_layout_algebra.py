@@ -1,4 +1,5 @@
-"""Properties of layouts, on random ones: no operation on shapes moves an element to another thread or address."""
+"""Properties of layouts, on random ones: no operation on shapes moves an element to another thread or
+address."""
 
 import functools
 import operator
@@ -49,7 +50,9 @@ def swizzled(rank):
 
 
 def holdings(linear, names):
-    """The element that `names` of tiles hold at each hardware index. The last axis is the register, or offset."""
+    """The element that `names` of tiles hold at each hardware index.
+
+    The last axis is the register, or offset."""
     bases = [
         basis
         for field in ("offset", "reg", "lane", "warp")

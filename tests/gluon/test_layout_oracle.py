@@ -1,4 +1,6 @@
-"""Reproduces the answers in layouts.json, which Triton 3.6.0 computed. LAYOUT_ORACLE names another file of that format.
+"""Reproduces the answers in layouts.json, which Triton 3.6.0 computed.
+
+LAYOUT_ORACLE names another file of that format.
 
 Each question is put inside a kernel, which is compiled but not run.
 """
@@ -86,7 +88,8 @@ def check_linear(case):
 
 
 def check_coalesced(case):
-    """The back end makes this choice, so it is read from the IR, where a basis is an element's row-major position."""
+    """The back end makes this choice, so it is read from the IR, where a basis is an element's row-major
+    position."""
 
     @gluon.jit
     def kernel(source, target, shape: gl.constexpr, strides: gl.constexpr):

@@ -2,7 +2,8 @@
 
     python -m tilec tests/prelude/accuracy.py [SAMPLES [NAME...]]
 
-References are NumPy's in extended precision where it has the function, and otherwise mpmath's (on fewer samples).
+References are NumPy's in extended precision where it has the function, and otherwise mpmath's (on fewer
+samples).
 """
 
 import os
@@ -20,7 +21,7 @@ from triton.language.extra import libdevice
 BLOCK = 64
 HAS_EXTENDED = np.finfo(np.longdouble).nmant > 60
 
-# The interpreter tests every function. Compiling them all takes minutes, so it is on demand: MATH_FUNCTIONS=all.
+# The interpreter tests every function. Compiling them all takes minutes: set MATH_FUNCTIONS=all.
 SLOW_TO_COMPILE = pytest.mark.backends(
     "interp", "cuda", *(["cpu", "sim"] if os.environ.get("MATH_FUNCTIONS") == "all" else [])
 )
@@ -82,7 +83,9 @@ ALL, POSITIVE, UNIT = (-np.inf, np.inf), (0, np.inf), (-1, 1)
 
 @dataclass(frozen=True)
 class Function:
-    """`bounds` are in ulps, for float32 and float64. Below `floor` in size, errors count as if the result were that."""
+    """`bounds` are in ulps, for float32 and float64.
+
+    Below `floor` in size, errors count as if the result were that."""
 
     name: str
     bounds: tuple[float, float]

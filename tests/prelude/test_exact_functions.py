@@ -1,4 +1,5 @@
-"""The functions of libdevice that have one right answer: directed rounding, conversions, and operations on bits."""
+"""The functions of libdevice that have one right answer: directed rounding, conversions, and operations on
+bits."""
 
 import itertools
 import math

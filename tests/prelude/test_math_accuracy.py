@@ -1,4 +1,5 @@
-"""Each math function keeps its error bound, and gives the right value at zeros, infinities, NaN and its poles."""
+"""Each math function keeps its error bound, and gives the right value at zeros, infinities, NaN and its
+poles."""
 
 import functools
 import itertools

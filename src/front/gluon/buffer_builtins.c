@@ -1,5 +1,4 @@
-/* Shared memory. A *handle* is a tensor object whose value is a buffer of the IR; only the prelude sees one.
- */
+/* Shared memory. A *handle* is a tensor object whose value is a buffer; only the prelude sees one. */
 #include "front/gluon/gluon.h"
 #include "ir/layouts.h"
 

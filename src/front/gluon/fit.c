@@ -119,8 +119,7 @@ static void repeat_along(Tiler *tiler, Bases *registers, const Numbers *basis)
             tiler_finish(tiler, registers, axis);
 }
 
-/* It repeats along the axes in the order in which its registers first walk them, then along the rest, last
- * first. */
+/* It repeats along the axes in the order that its registers walk them, then the rest, last first. */
 static Layout fit_linear(Site site, const Scheme *scheme, const LayoutShape *shape)
 {
     LayoutShape own = shape_bits(site, &scheme->shape);

@@ -28,8 +28,7 @@ const Scheme *gluon_common_scheme(Front *front, const Type *a, const Type *b);
 /* The tile under that common scheme. */
 Value *gluon_adopt(Front *front, Value *tile, const Type *like);
 
-/* ---- Layouts as objects (scheme_builtins.c). They are records of the classes in prelude/gluon_layouts.py
- * ---- */
+/* ---- Layouts as objects (scheme_builtins.c): records of prelude/gluon_layouts.py's classes ---- */
 
 const Object *object_of_scheme(Front *front, const Scheme *scheme);
 

@@ -55,8 +55,7 @@ static int word_of(const Layout *shared, uint32_t position, int element_bits)
                  BANK_BYTES);
 }
 
-/* Marks the elements that the first lanes of the first warp ask for together, and returns how many turns they
- * take. */
+/* Marks the elements that the first lanes ask for together, and returns how many turns they take. */
 static int mark_first_access(Site site, const Subject *subject, const Layout *shared, Picture *picture)
 {
     Layout layout = scheme_fit(site, subject->access, &subject->shape),

@@ -17,8 +17,7 @@
 #include "front/gluon/scheme.h"
 #include "ir/ir.h"
 
-/* From RELATION_PERMUTES on, many schemes could have given one result, so what is inferred through them
- * yields. */
+/* From RELATION_PERMUTES on, many schemes give one result, so what is inferred through them yields. */
 typedef enum Relation {
     RELATION_SAME,
     RELATION_EXPANDS,
@@ -36,8 +35,7 @@ static inline Numbers shape_of(const Type *type)
     return numbers_of(type->rank, type->shape);
 }
 
-/* The scheme of a result of type `to`, given its source's. Refuses a source that the operation cannot take.
- */
+/* The scheme of a result of type `to`, given its source's. Refuses a source that does not suit. */
 const Scheme *scheme_of_result(Site site, Declaration declaration, const Scheme *source, const Type *from,
                                const Type *to);
 

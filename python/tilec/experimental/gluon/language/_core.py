@@ -22,7 +22,9 @@ class distributed_type(core.block_type):
 
 
 class shared_memory_descriptor(core.base_value):
-    """A view of shared memory. Outside kernels this is a name for annotations, which programs probe for methods."""
+    """A view of shared memory.
+
+    Outside kernels this is a name for annotations, which programs probe for methods."""
 
     load, store, gather, scatter, index, slice, permute, reshape = (
         Builtin(__name__, method)

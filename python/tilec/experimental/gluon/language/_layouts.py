@@ -1,4 +1,6 @@
-"""The layout classes, for code outside kernels. They only hold their fields: every question goes to the compiler."""
+"""The layout classes, for code outside kernels.
+
+They only hold their fields: every question goes to the compiler."""
 
 from __future__ import annotations
 
@@ -36,7 +38,9 @@ def _evaluate(expression: str) -> str:
 
 
 def ask(function: str, *arguments: object) -> Any:
-    """Calls a function of `gl` on constants. The compiler spells its answer in literals and layout classes."""
+    """Calls a function of `gl` on constants.
+
+    The compiler spells its answer in literals and layout classes."""
     answer = _evaluate(f"{function}({', '.join(repr(_plain(argument)) for argument in arguments)})")
     return _plain(eval(answer, {"__builtins__": {}}, _CLASSES))
 
@@ -82,7 +86,8 @@ class Layout:
     def draw(
         self, shape: Numbers, element_bitwidth: int | None = None, access: Layout | None = None
     ) -> Picture:
-        """Which thread and register hold each element; or for a shared layout its bank, and the conflicts of `access`."""
+        """Which thread and register hold each element; or for a shared layout its bank, and the conflicts
+        of `access`."""
         return Picture(f"{self!r}.draw({_plain(shape)}, {element_bitwidth}, {access!r}, '%s')")
 
 

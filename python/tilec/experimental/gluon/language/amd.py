@@ -1,4 +1,6 @@
-"""AMD's names can be imported, and its layouts made, so that portable programs load. A kernel that uses one is refused."""
+"""AMD's names can be imported, and its layouts made, so that portable programs load.
+
+A kernel that uses one is refused."""
 
 from __future__ import annotations
 
