@@ -9,6 +9,7 @@
  *     x = load(a + rows[:, None] * n ...)  at home along its rows
  *     store(b + rows[None, :] ..., x.T)    wants x along its columns: the only conversion */
 #include "gpu/coalesce.h"
+#include "gpu/expand.h"
 #include "gpu/passes.h"
 
 #include "base/bits.h"
@@ -470,7 +471,7 @@ static void define_at_home(Assignment *assignment, const Value *old, Value *valu
     rewrite_as(&assignment->rewriter, old, value);
     for (int i = 0; i < tile->wanted.count; i++)
         tile->wanted.items[i].value =
-            build_convert(&assignment->rewriter.builder, value, tile->wanted.items[i].layout);
+            build_conversion(&assignment->rewriter.builder, value, tile->wanted.items[i].layout);
 }
 
 /* With its results in `layout`, or at home if that is NULL. */
@@ -493,7 +494,7 @@ static Value **copy_in_layout(Assignment *assignment, const Op *op, const Layout
         return build_op(builder, (OpParts){op->opcode, op->operand_count, op->result_count, op->block_count,
                                            operands, types, &block, op->attributes})
             ->results;
-    operands[0] = op->opcode == OP_CONVERT ? build_convert(builder, operands[0], result)
+    operands[0] = op->opcode == OP_CONVERT ? build_conversion(builder, operands[0], result)
                                            : build_value(builder, op->opcode, types[0], op->operand_count,
                                                          operands, op->attributes);
     return operands;

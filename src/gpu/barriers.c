@@ -17,6 +17,9 @@ typedef struct Access {
 
 typedef LIST(Access) Pending;
 
+/* One barrier in so many accesses costs nothing, and keeps the walk linear. */
+enum { MAX_PENDING = 512 };
+
 typedef struct Walk {
     Context *context;
     Function *function;
@@ -34,7 +37,7 @@ static const Region any_buffer = {0, INT64_MAX};
 
 /* ---- Global memory ---- */
 
-/* Splits tiles of pointers into one scalar and whole tiles of indices, if they are made so. */
+/* A scalar pointer from which element i of the row lies i elements away, give or take multiples of `period`; or NULL. */
 static const Value *scalar_base(FactTable *facts, const Value *pointers, int64_t period)
 {
     while (defined_by(pointers, OP_OFFSET) || defined_by(pointers, OP_BROADCAST)) {
@@ -201,9 +204,7 @@ static bool changes_mbarrier_alone(const Op *op)
 
 static bool has_hazard(const Walk *walk, const Pending *pending, const Op *op, const Pending *accesses)
 {
-    enum {
-        MAX_PENDING = 512
-    }; /* one barrier in so many accesses costs nothing, and keeps this walk linear */
+
     if (pending->count >= MAX_PENDING && accesses->count > 0)
         return true;
     const Region *scratch = scratch_region(walk->shared, op);

@@ -10,7 +10,7 @@
 #include "layout/shared.h"
 
 /* A larger tile goes through shared memory in several rounds, to leave room for other blocks. */
-enum { ROUND_BYTES = 32 << 10 };
+enum { ROUND_BYTES = 32 << 10, LARGEST_ROUND_BYTES = 64 << 10 };
 
 /* ---- Within a warp ---- */
 
@@ -163,16 +163,39 @@ void exchange_in_block(Expansion *expansion, const Op *op, int count, Fragment *
 }
 
 /* The position bits that count a conversion's rounds. Registers hold them on both sides. */
-static uint32_t round_bits(const Op *op)
+static uint32_t round_bits(const Type *type, const Layout *to)
 {
-    const Layout *from = op->operands[0]->type->layout, *to = op->results[0]->type->layout;
+    const Layout *from = type->layout;
     if (!layout_is_plain(from) || !layout_is_plain(to))
         return 0;
     uint32_t common = bases_support(&from->registers) & bases_support(&to->registers), chosen = 0;
-    int64_t bytes = element_count(op->results[0]->type) * dtype_bytes(op->results[0]->type->dtype);
+    int64_t bytes = element_count(type) * dtype_bytes(type->dtype);
     for (; bytes > ROUND_BYTES && common != chosen; bytes /= 2)
         chosen |= 1U << log2_of(common & ~chosen);
     return chosen;
+}
+
+static int64_t round_bytes(const Type *type, const Layout *to)
+{
+    return (element_count(type) * dtype_bytes(type->dtype)) >> __builtin_popcount(round_bits(type, to));
+}
+
+/* Where the two layouts have too few registers in common to count the rounds, one in between has some of each. */
+Value *build_conversion(Builder *builder, Value *tile, const Layout *to)
+{
+    const Layout *from = tile->type->layout;
+    if (from == to || to == NULL || round_bytes(tile->type, to) <= LARGEST_ROUND_BYTES ||
+        !layout_is_plain(from) || !layout_is_plain(to))
+        return build_convert(builder, tile, to);
+    Bases leaving = bases_of_bits(bases_support(&from->registers) & ~bases_support(&to->registers));
+    Bases arriving = bases_of_bits(bases_support(&to->registers) & ~bases_support(&from->registers));
+    Bases swap = bases_of_bits(UINT32_MAX);
+    for (int i = 0; i < MIN(leaving.count, arriving.count) / 2; i++) {
+        swap.of[log2_of(leaving.of[i])] = arriving.of[i];
+        swap.of[log2_of(arriving.of[i])] = leaving.of[i];
+    }
+    const Layout *halfway = layout_intern(builder->context, layout_transform(to, &swap));
+    return build_convert(builder, build_convert(builder, tile, halfway), to);
 }
 
 int convert_scratch(const Function *function, const Op *op)
@@ -181,7 +204,7 @@ int convert_scratch(const Function *function, const Op *op)
     const Type *type = op->results[0]->type;
     if (stays_in_warp(op->operands[0]->type->layout, type->layout))
         return 0;
-    return exchange_bytes(1, op->results, element_count(type) >> __builtin_popcount(round_bits(op)));
+    return (int)round_up(round_bytes(op->operands[0]->type, type->layout), VECTOR_BYTES);
 }
 
 /* The register of `layout` that is register `index` of a round. */
@@ -199,7 +222,7 @@ void expand_convert(Expansion *expansion, const Op *op)
         return;
     }
     const Layout *to = op->results[0]->type->layout;
-    uint32_t rounds = round_bits(op);
+    uint32_t rounds = round_bits(op->operands[0]->type, to);
     const Layout *written = layout_intern(expansion->context, layout_drop_bits(from.layout, rounds));
     const Layout *read = layout_intern(expansion->context, layout_drop_bits(to, rounds));
     Value **results = define_registers(expansion, op->results[0]);

@@ -129,6 +129,9 @@ bool write_as_matrices(Expansion *expansion, SharedView view, Fragment fragment)
 
 /* ---- Moving elements between threads (exchange.c) ---- */
 
+/* As `build_convert`, at the middle level, but in steps that each fit in shared memory. */
+Value *build_conversion(Builder *builder, Value *tile, const Layout *to);
+
 /* For layouts that differ by no more than REACH_WARP. */
 Fragment exchange_in_warp(Expansion *expansion, Fragment from, const Layout *to);
 

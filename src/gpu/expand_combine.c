@@ -293,6 +293,10 @@ void expand_reduce(Expansion *expansion, const Op *op)
             through_shared_memory(&combiner, reduction.tuples, layout_intern(expansion->context, gathered));
         reduction = reduce_in_warp(&combiner, reduction, goal);
     }
+    /* A scalar may decide a branch, so all threads must agree on it even if the combiner commutes only roughly. */
+    if (op->results[0]->type->rank == 0 && combiner_opcode(op) == OP_COUNT)
+        reduction.tuples.at[0] =
+            shuffle(&combiner, SHUFFLE_INDEX, reduction.tuples.at[0], build_i32(expansion->builder, 0));
     define_results(&combiner, reduction.tuples);
 }
 

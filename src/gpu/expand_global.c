@@ -82,15 +82,14 @@ static bool happens_once(const Op *op)
     return op->opcode != OP_LOAD || op->attributes.memory.is_volatile;
 }
 
+/* A shuffle reaches the copies within a warp. */
 int access_scratch(const Function *function, const Op *op)
 {
     const Type *type = op->results[0]->type;
-    bool warps_hold_copies = type->rank == 0 ? warps_in_block(function, op->parent) > 1
-                                             : layout_copy_bits(type->layout) >> LANE_BITS != 0;
-    bool is_simple = type->rank == 0 || layout_is_plain(type->layout);
-    return happens_once(op) && (warps_hold_copies || !is_simple)
-               ? exchange_bytes(1, op->results, element_count(type))
-               : 0;
+    Layout layout =
+        type->rank > 0 ? *type->layout : layout_whole_in_thread(0, warps_in_block(function, op->parent));
+    uint32_t far_copies = layout_copy_bits(&layout) >> (layout_is_plain(&layout) ? LANE_BITS : 0);
+    return happens_once(op) && far_copies != 0 ? exchange_bytes(1, op->results, element_count(type)) : 0;
 }
 
 static void tell_copies(Expansion *expansion, const Op *op)

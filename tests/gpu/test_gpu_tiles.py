@@ -32,13 +32,14 @@ def test_transposition(backend, dtype):
         np.testing.assert_array_equal(out, x.T)
 
 
-def test_a_large_conversion_takes_several_rounds(backend):
+@pytest.mark.parametrize(("m", "n", "warps"), [(16, 1024, 4), (256, 256, 16)])
+def test_a_large_conversion_takes_several_rounds(backend, m, n, warps):
     @triton.jit
-    def kernel(out, x):
-        tl.store(out + offsets(1024, 16), tl.load(x + offsets(16, 1024)).T)
+    def kernel(out, x, M: tl.constexpr, N: tl.constexpr):
+        tl.store(out + offsets(N, M), tl.load(x + offsets(M, N)).T)
 
-    x, out = integers((16, 1024)), np.zeros((1024, 16), np.int32)
-    kernel[(1,)](out, x)
+    x, out = integers((m, n)), np.zeros((n, m), np.int32)
+    assert kernel[(1,)](out, x, m, n, num_warps=warps).metadata.shared <= 32768
     np.testing.assert_array_equal(out, x.T)
 
 
