@@ -184,6 +184,15 @@ def test_compile_from_a_signature():
     assert result_of(compiled, 3) == result_of(compiled, 3, 40) == 3 << 40
 
 
+def test_relaunch_with_a_constant_among_the_arguments():
+    @triton.jit
+    def kernel(out, SHIFT: tl.constexpr, value):
+        tl.store(out, value << SHIFT)
+
+    compiled = kernel.warmup(np.zeros(1), 4, 1, grid=(1,))
+    assert result_of(compiled, 3) == result_of(compiled, None, 3) == 48
+
+
 def test_hooks_and_subclasses_see_every_launch(monkeypatch):
     class Counted(triton.JITFunction):
         def run(self, *args, **kwargs):

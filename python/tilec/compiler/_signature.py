@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -70,17 +71,16 @@ class ASTSource:
         return function
 
     @cached_property
-    def _fixed(self) -> list[tuple[int, Any]]:
-        return sorted((path[0], value) for path, value in self.constants.items() if len(path) == 1)
-
-    def complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """A launch's arguments with the constants in their places, whether or not it gave values for them."""
-        values, count = list(args), len(self.fn.arg_names)
-        is_without_constants = len(values) == count - len(self._fixed)
-        for index, value in self._fixed:
-            if index <= len(values):
-                values[index : index + (not is_without_constants)] = [value]
-        return tuple(values)
+    def complete(self) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+        """Puts the constants in their places among a launch's arguments, whether or not it gave values for them."""
+        fixed, count = (
+            {path[0]: value for path, value in self.constants.items() if len(path) == 1},
+            len(self.fn.arg_names),
+        )
+        first = count - len(fixed)
+        if all(index >= first for index in fixed):
+            return partial(_replace_tail, first, tuple(fixed[index] for index in range(first, count)))
+        return partial(_interleave, sorted(fixed.items()), first)
 
     def examples(self, device: str) -> list[Any]:
         """Arguments of the declared types, which look as the real ones are likely to."""
@@ -123,3 +123,15 @@ class ASTSource:
         if parse_type(declared).is_bool():
             return True
         return 48 if self.attrs.get(path) else 7
+
+
+def _replace_tail(first: int, tail: tuple[Any, ...], args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return args[:first] + tail if first <= len(args) <= first + len(tail) else args
+
+
+def _interleave(fixed: list[tuple[int, Any]], others: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    values = list(args)
+    for index, value in fixed:
+        if index <= len(values):
+            values[index : index + (len(args) != others)] = [value]
+    return tuple(values)
