@@ -302,6 +302,19 @@ typedef struct tilec_tuning {
 TILEC_API tilec_status tilec_tune(tilec_kernel *kernel, const tilec_tuning *tuning, size_t *best,
                                   tilec_report **report);
 
+/* Later releases may add fields. */
+typedef struct tilec_measurement {
+    const char *configuration;    /* as in "BLOCK=128 num_warps=4 num_stages=3" */
+    const tilec_variant *variant; /* NULL if it cannot run */
+    double seconds;               /* its best run, as tuning times them */
+} tilec_measurement;
+
+/* Runs the call many times, in each configuration if its kernel is from a file with @autotune, and gives
+ * `visit` a measurement of each, valid while `visit` runs. It keeps no record. */
+TILEC_API tilec_status tilec_measure(tilec_kernel *kernel, const tilec_call *call,
+                                     void (*visit)(void *user, const tilec_measurement *measurement),
+                                     void *user, tilec_report **report);
+
 /* ---- Building ahead of time ---- */
 
 /* One version of a function. Entries with one name are tried in order, and take arguments of the same types.

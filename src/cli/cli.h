@@ -32,6 +32,9 @@ const char *read_file(const char *path, size_t *size);
 /* Writes `head`, then `body`; to the standard output if the path is NULL or "-". */
 void write_file(const char *path, const void *head, size_t head_size, const void *body, size_t body_size);
 
+/* To the standard output, between quotes and escaped. */
+void print_json_string(const char *text);
+
 /* ---- values.c ---- */
 
 /* `NAME=VALUE` or `VALUE`. A tensor's memory is the host's, in row-major order. */

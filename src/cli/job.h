@@ -12,6 +12,9 @@ typedef struct Job {
 
 Job prepare_job(const Options *options);
 
+/* Replaces the memory of each tensor by a copy on the device. */
+void move_to_gpu(tilec_value *values, size_t count, tilec_device device);
+
 /* The command of that name, in build.c. It takes the whole command line. */
 void build(int count, char **words);
 

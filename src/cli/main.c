@@ -81,7 +81,7 @@ static tilec_value *tensor_to_save(const Job *job, const char *request)
     return tensor;
 }
 
-static void move_to_gpu(tilec_value *values, size_t count, tilec_device device)
+void move_to_gpu(tilec_value *values, size_t count, tilec_device device)
 {
     for (tilec_value *value = values; value < values + count; value++) {
         if (value->kind == TILEC_VALUE_TUPLE)
@@ -220,6 +220,10 @@ int main(int count, char **words)
         run(&options);
     else if (options.command == COMMAND_EMIT)
         emit(&options);
+    else if (options.command == COMMAND_BENCH)
+        bench_command(&options);
+    else if (options.command == COMMAND_INFO)
+        info_command(&options);
     else if (options.command == COMMAND_REINDENT)
         reindent_command(&options);
     else if (options.command == COMMAND_LAYOUT)

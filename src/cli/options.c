@@ -27,6 +27,14 @@ static const struct CommandInfo {
      "\nThe code is specialised for the arguments, as a launch's is. It needs no GPU or C compiler.\n"
      "\nExample:\n"
      "  tilec emit add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --format ptx\n"},
+    {COMMAND_BENCH, "bench", "FILE.py [ARGUMENT...] --grid GRID",
+     "time a kernel against the machine's ceilings",
+     VALUES_HELP
+     "\nA kernel with @autotune gets a line for each configuration. The ceilings are those of a large copy,\n"
+     "and of a matrix product whose operands stay put, both timed now.\n"
+     "\nExample:\n"
+     "  tilec bench add.py 'fp32[9999999]' 'fp32[9999999]' 'fp32[9999999]' n=9999999 BLOCK=1024 \\\n"
+     "      --grid 'cdiv(n,BLOCK)' --flops n\n"},
     {COMMAND_BUILD, "build", "--output STEM FILE.py [ARGUMENT...] --grid GRID [--also ...] [--next ...]",
      "turn kernels into a .c and a .h that need no tilec",
      "  --also CHANGE...      another version of the function: the first, with these arguments and options\n"
@@ -46,11 +54,12 @@ static const struct CommandInfo {
      "      --access 'BlockedLayout([1,1],[32,1],[1,4],[0,1])'\n"},
     {COMMAND_REINDENT, "reindent", "FILE", "restore the indentation of pasted TVMScript",
      "\nEach statement goes as far out as it can. A warning marks each that could also go further in.\n"},
+    {COMMAND_INFO, "info", "[--json]", "show the devices that tilec finds, and what it needs for each", ""},
     {COMMAND_CACHE, "cache", "[--export FILE] [--clear]", "show or clear the disk cache", ""},
     {0},
 };
 
-#define COMPILING (COMMAND_RUN | COMMAND_EMIT | COMMAND_BUILD)
+#define COMPILING (COMMAND_RUN | COMMAND_EMIT | COMMAND_BUILD | COMMAND_BENCH)
 #define FIELD(name) offsetof(Options, name)
 
 static const struct OptionInfo {
@@ -64,7 +73,7 @@ static const struct OptionInfo {
     {COMPILING, "--schedule", "FILE", "steps to apply to a TensorIR function first", FIELD(schedule)},
     {COMMAND_RUN, "--save", "NAME=FILE", "write a tensor to a .npy file afterwards; may be repeated",
      FIELD(saves)},
-    {COMMAND_RUN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
+    {COMMAND_RUN | COMMAND_BENCH, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
     {COMMAND_EMIT, "--format", "FORMAT",
      "ir (the default), c, ptx, source-ir, layout-ir, thread-ir or tvmscript", FIELD(format)},
     {COMMAND_LAYOUT, "--format", "FORMAT", "text, color or svg; by default, what suits the output",
@@ -81,7 +90,11 @@ static const struct OptionInfo {
     {COMMAND_BUILD, "--when", "CONDITION", "when this version may run: 'n <= 4096'", FIELD(when)},
     {COMMAND_BUILD, "--target", "LIST", "avx512,avx2,portable (the default), or GPUs such as sm_90,sm_80",
      FIELD(target)},
-    {COMMAND_RUN | COMMAND_EMIT, "--target", "TARGET",
+    {COMMAND_BENCH, "--bytes", "COUNT", "the memory traffic of a launch; by default, the size of its tensors",
+     FIELD(bytes)},
+    {COMMAND_BENCH, "--flops", "COUNT", "its arithmetic, over the named integers: '2*m*n*k'", FIELD(flops)},
+    {COMMAND_BENCH | COMMAND_INFO, "--json", NULL, "print JSON, for programs", FIELD(json)},
+    {COMMAND_RUN | COMMAND_EMIT | COMMAND_BENCH, "--target", "TARGET",
      "interp, sim, avx512, avx2, portable, or a GPU such as sm_90", FIELD(target)},
     {COMPILING, "--num-warps", "N", "warps in a program, on a GPU", FIELD(num_warps)},
     {COMPILING, "--num-stages", "N", "depth of a loop's pipeline, on a GPU", FIELD(num_stages)},
@@ -190,7 +203,7 @@ Options parse_options(int count, char **words)
         else
             word = take_option(&options, command, word);
     }
-    if ((options.operands.count > 0) != (command->command != COMMAND_CACHE))
+    if ((options.operands.count > 0) != ((command->command & (COMMAND_CACHE | COMMAND_INFO)) == 0))
         quit(EXIT_USAGE, "usage: tilec %s %s", command->name, command->usage);
     return options;
 }

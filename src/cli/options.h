@@ -10,7 +10,9 @@ typedef enum Command {
     COMMAND_CACHE = 4,
     COMMAND_BUILD = 8,
     COMMAND_LAYOUT = 16,
-    COMMAND_REINDENT = 32
+    COMMAND_REINDENT = 32,
+    COMMAND_BENCH = 64,
+    COMMAND_INFO = 128,
 } Command;
 
 typedef struct Words {
@@ -24,7 +26,7 @@ typedef struct Options {
     Words operands, saves;
     const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *recorded, *export;
     const char *num_warps, *num_stages, *num_ctas;
-    const char *bits, *access, *schedule;
+    const char *bits, *access, *schedule, *bytes, *flops, *json;
     const char *debug, *no_fp_fusion, *reorder_sums, *check, *clear;
 } Options;
 
@@ -38,6 +40,10 @@ int parse_count(const char *option, const char *text);
 tilec_tensorir *read_tensorir(const Options *options);
 void print_tensorir(const Options *options);
 void reindent_command(const Options *options);
+
+/* bench.c and info.c */
+void bench_command(const Options *options);
+void info_command(const Options *options);
 
 /* layout.c */
 void draw_layout_command(const Options *options);

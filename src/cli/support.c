@@ -97,3 +97,11 @@ void write_file(const char *path, const void *head, size_t head_size, const void
         fwrite(body, 1, body_size, file) < body_size || (is_standard ? fflush(file) : fclose(file)) != 0)
         quit(EXIT_ENVIRONMENT, "cannot write %s: %s", is_standard ? "the output" : path, strerror(errno));
 }
+
+void print_json_string(const char *text)
+{
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++)
+        printf(*at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    putchar('"');
+}

@@ -1,9 +1,10 @@
 /* Specialisation. Every fact noted here doubles the variants that a program may need, so each has to pay:
  *
- *     an integer is 1               a stride of 1 makes an access dense
- *     16 divides it, or an address  accesses can be wide, and masks whole vectors; a GPU also gains from 8
- * and 4 it is not negative            divisions become shifts, and offsets widen freely a tensor is large on
- * the CPU, stores to it can pass the cache by which tensors overlap         loads may move past stores */
+ *     an integer is 1                a stride of 1 makes an access dense
+ *     16 divides it, or an address   accesses can be wide; a GPU also gains from 8 and 4
+ *     it is not negative             divisions become shifts, and offsets widen freely
+ *     a tensor is large              on the CPU, stores to it can pass the cache by
+ *     which tensors overlap          loads may move past stores */
 #include "runtime/binding.h"
 
 #include "base/bits.h"

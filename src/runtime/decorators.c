@@ -21,6 +21,7 @@ typedef struct Completion {
     Binding *binding;    /* room for one */
     tilec_status status; /* of a call that has reported for itself */
     const tilec_call *result;
+    tilec_tuning *listing; /* if not NULL, it gets the candidates, and none is chosen */
 } Completion;
 
 static tilec_value *find_argument(const tilec_kernel *kernel, const Draft *draft, const char *name)
@@ -94,6 +95,7 @@ static const tilec_call *complete_with(Context *context, Completion *completion,
         for (size_t i = 0; i < config->constants.count; i++)
             supply(context, completion->kernel, draft, config->constants.names[i],
                    &config->constants.items[i]);
+        draft->call.switches |= file->configs.count > 1 ? TILEC_REORDER_SUMS : 0;
         set_option(&draft->call.num_warps, config->warp_count);
         set_option(&draft->call.num_stages, config->stage_count);
         set_option(&draft->call.num_ctas, config->cluster_size);
@@ -156,6 +158,10 @@ static void complete(Context *context, void *argument)
     if (needs_no_config(completion, given) || !completion->tunes) {
         completion->result = complete_with(context, completion,
                                            needs_no_config(completion, given) ? NULL : file->configs.items);
+        if (completion->listing != NULL) {
+            completion->listing->candidates = COPY_ARRAY(context, const tilec_call *, &completion->result, 1);
+            completion->listing->candidate_count = 1;
+        }
         return;
     }
     const tilec_call **candidates = NEW_ARRAY(context, const tilec_call *, file->configs.count);
@@ -174,7 +180,9 @@ static void complete(Context *context, void *argument)
                            .key = key.items,
                            .key_count = (size_t)key.count};
     size_t best = 0;
-    if (completion->status == TILEC_OK)
+    if (completion->listing != NULL)
+        *completion->listing = tuning;
+    else if (completion->status == TILEC_OK)
         completion->status = tilec_tune(completion->kernel, &tuning, &best, completion->report);
     completion->result = candidates[best];
 }
@@ -187,5 +195,16 @@ tilec_status complete_call(Context *context, tilec_kernel *kernel, const tilec_c
     Completion completion = {.kernel = kernel, .given = *call, .tunes = tunes, .report = report};
     tilec_status status = report_context(report, context, context_run(context, complete, &completion));
     *call = completion.result;
+    return status != TILEC_OK ? status : completion.status;
+}
+
+tilec_status list_candidates(Context *context, tilec_kernel *kernel, const tilec_call *call,
+                             tilec_tuning *tuning, tilec_report **report)
+{
+    if (context == NULL)
+        return report_no_memory(report);
+    Completion completion = {
+        .kernel = kernel, .given = call, .tunes = true, .report = report, .listing = tuning};
+    tilec_status status = report_context(report, context, context_run(context, complete, &completion));
     return status != TILEC_OK ? status : completion.status;
 }

@@ -26,4 +26,8 @@ tilec_value value_of_object(const tilec_object *object);
 tilec_status complete_call(Context *context, tilec_kernel *kernel, const tilec_call **call, bool tunes,
                            tilec_report **report);
 
+/* The same, but gives the call of every configuration. */
+tilec_status list_candidates(Context *context, tilec_kernel *kernel, const tilec_call *call,
+                             tilec_tuning *tuning, tilec_report **report);
+
 #endif

@@ -181,9 +181,23 @@ int record_find(const Tuner *tuner, const char *key)
     return record.data ? winner_in(tuner, string_copy(context, record.data, record.size), start) : -1;
 }
 
+const char *configuration_text(const Tuner *tuner, const Binding *binding)
+{
+    const tilec_definition *definition = &tuner->kernel->definition;
+    Text text = {.context = tuner->context};
+    for (int i = 0; i < (int)definition->parameter_count; i++) {
+        if (binding->values[i] == NULL || !varies(tuner, i))
+            continue;
+        text_printf(&text, "%s=", definition->parameters[i].name);
+        append_value(&text, binding->values[i], true, 0);
+        text_append(&text, " ");
+    }
+    text_printf(&text, "num_warps=%d num_stages=%d", binding->call.num_warps, binding->call.num_stages);
+    return text_string(&text);
+}
+
 void record_save(const Tuner *tuner, const char *key, int winner)
 {
-    const Binding *binding = tuner->candidates[winner].binding;
     const tilec_definition *definition = &tuner->kernel->definition;
     Text line = {.context = tuner->context};
     text_printf(&line, "%s%d ", line_start(tuner->context, key), winner);
@@ -191,13 +205,7 @@ void record_save(const Tuner *tuner, const char *key, int winner)
     text_printf(&line, " on %s, ", tuner->target.name);
     append_key_values(&line, &tuner->request);
     text_append(&line, ":");
-    for (int i = 0; i < (int)definition->parameter_count; i++) {
-        if (binding->values[i] == NULL || !varies(tuner, i))
-            continue;
-        text_printf(&line, " %s=", definition->parameters[i].name);
-        append_value(&line, binding->values[i], true, 0);
-    }
-    text_printf(&line, " num_warps=%d num_stages=%d\n", binding->call.num_warps, binding->call.num_stages);
+    text_printf(&line, " %s\n", configuration_text(tuner, tuner->candidates[winner].binding));
     Cache cache = cache_open(tuner->context);
     cache_put(&cache, CACHE_RECORD, bytes_of_string(key), (Bytes){line.bytes, line.length});
 }

@@ -2,6 +2,7 @@
  * that round's margin are dropped, and the margins narrow. So the time goes to telling the best few apart. A
  * GPU's first round overlaps the compiling; the CPU's cannot, since the compilers would take its cores. */
 #include "runtime/report.h"
+#include "runtime/script.h"
 #include "runtime/settings.h"
 #include "runtime/threads.h"
 #include "runtime/tuner/tuner.h"
@@ -31,6 +32,8 @@ typedef struct Tuning {
     int winner;
     Candidate *culprit; /* whose failure ended the tuning */
     size_t steps_done;
+    void (*visit)(void *user, const tilec_measurement *measurement); /* for `tilec_measure` */
+    void *user;
 } Tuning;
 
 static Mode chosen_mode(Context *context)
@@ -215,7 +218,7 @@ static void run_later_rounds(Tuning *tuning)
     for (int round = tuner->target.backend == BACKEND_CUDA; round < COUNT_OF(margins); round++) {
         double cost = judge(tuning, is_exhaustive ? INFINITY : margins[round]);
         double spent = (double)(monotonic_nanoseconds() - start) * 1e-9;
-        if (cost == 0 || (spent + cost > race_seconds && !is_exhaustive))
+        if (!is_exhaustive && (cost == 0 || spent + cost > race_seconds))
             continue;
         for (Candidate *candidate = tuner->candidates; candidate < tuner->candidates + tuner->count;
              candidate++) {
@@ -294,6 +297,23 @@ static void tune(Context *context, void *argument)
         record_save(tuner, key, tuning->winner);
 }
 
+static void measure(Context *context, void *argument)
+{
+    Tuning *tuning = argument;
+    Tuner *tuner = &tuning->tuner;
+    tuning->mode = MODE_EXHAUSTIVE;
+    bind_candidates(tuning);
+    tuner->target = target_choose(context, tuner->model->call.target, tuner->model->device, false);
+    race(tuning);
+    for (const Candidate *candidate = tuner->candidates; candidate < tuner->candidates + tuner->count;
+         candidate++)
+        tuning->visit(
+            tuning->user,
+            &(tilec_measurement){candidate->binding ? configuration_text(tuner, candidate->binding) : "",
+                                 candidate->status == TILEC_OK ? &candidate->variant->public : NULL,
+                                 candidate->seconds});
+}
+
 static void give_times(const Tuner *tuner)
 {
     for (size_t i = 0; tuner->request.seconds != NULL && i < tuner->request.candidate_count; i++) {
@@ -304,22 +324,19 @@ static void give_times(const Tuner *tuner)
     }
 }
 
-tilec_status tilec_tune(tilec_kernel *kernel, const tilec_tuning *request, size_t *best,
-                        tilec_report **report)
+/* Runs `body`, and clears up after it however it ends. */
+static tilec_status conduct(Tuning *tuning, void (*body)(Context *, void *), tilec_report **report)
 {
-    report_begin(report);
-    Tuning tuning = {.tuner = {.context = context_create(), .kernel = kernel}};
-    Tuner *tuner = &tuning.tuner;
-    if (tuner->context == NULL)
+    Tuner *tuner = &tuning->tuner;
+    if ((tuner->context = context_create()) == NULL)
         return report_no_memory(report);
-    copy_sized_in(&tuner->request, sizeof tuner->request, request);
-    tilec_status status = context_run(tuner->context, tune, &tuning);
+    tilec_status status = context_run(tuner->context, body, tuning);
     workshop_close(tuner);
 
-    report_context(report, tuner->context, tuning.culprit ? TILEC_OK : status);
-    if (tuning.culprit != NULL || (status == TILEC_OK && tuner->count > 0))
+    report_context(report, tuner->context, tuning->culprit ? TILEC_OK : status);
+    if (tuning->culprit != NULL || (status == TILEC_OK && tuner->count > 0))
         report_move(report,
-                    tuning.culprit ? &tuning.culprit->report : &tuner->candidates[tuning.winner].report);
+                    tuning->culprit ? &tuning->culprit->report : &tuner->candidates[tuning->winner].report);
     tilec_status closed = track_close(tuner, status == TILEC_OK ? report : NULL);
     give_times(tuner);
     for (int i = tuner->count - 1; i >= 0; i--) {
@@ -327,6 +344,42 @@ tilec_status tilec_tune(tilec_kernel *kernel, const tilec_tuning *request, size_
         cuda_leave(&tuner->candidates[i].scope);
     }
     context_destroy(tuner->context);
-    *best = status == TILEC_OK ? (size_t)tuning.winner : 0;
     return status != TILEC_OK ? status : closed;
+}
+
+static tilec_status refuse_tensorir(const tilec_kernel *kernel, tilec_report **report)
+{
+    return report_printf(report, TILEC_ERROR_UNSUPPORTED,
+                         "%s is TensorIR, whose launches tune themselves, and cannot be timed as one",
+                         kernel->definition.name);
+}
+
+tilec_status tilec_tune(tilec_kernel *kernel, const tilec_tuning *request, size_t *best,
+                        tilec_report **report)
+{
+    report_begin(report);
+    Tuning tuning = {.tuner = {.kernel = kernel}};
+    copy_sized_in(&tuning.tuner.request, sizeof tuning.tuner.request, request);
+    tilec_status status = kernel->tensorir ? refuse_tensorir(kernel, report) : conduct(&tuning, tune, report);
+    *best = status == TILEC_OK ? (size_t)tuning.winner : 0;
+    return status;
+}
+
+tilec_status tilec_measure(tilec_kernel *kernel, const tilec_call *call,
+                           void (*visit)(void *user, const tilec_measurement *measurement), void *user,
+                           tilec_report **report)
+{
+    report_begin(report);
+    if (kernel->tensorir != NULL)
+        return refuse_tensorir(kernel, report);
+    Tuning tuning = {.tuner = {.kernel = kernel, .request = {.candidates = &call, .candidate_count = 1}},
+                     .visit = visit,
+                     .user = user};
+    Context *context = kernel->is_decorated ? context_create() : NULL;
+    tilec_status status = kernel->is_decorated
+                              ? list_candidates(context, kernel, call, &tuning.tuner.request, report)
+                              : TILEC_OK;
+    status = status == TILEC_OK ? conduct(&tuning, measure, report) : status;
+    context_destroy(context);
+    return status;
 }

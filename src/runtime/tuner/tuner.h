@@ -54,7 +54,7 @@ void track_time(Tuner *tuner, Candidate *candidate, int count);
 /* Leaves the tensors as the real launch must find them. */
 tilec_status track_close(Tuner *tuner, tilec_report **report);
 
-enum { MAX_RUNS_AT_ONCE = 8 };
+enum { MAX_RUNS_AT_ONCE = 4 };
 
 /* ---- records.c ---- */
 
@@ -65,5 +65,8 @@ const char *record_key(const Tuner *tuner);
 int record_find(const Tuner *tuner, const char *key);
 
 void record_save(const Tuner *tuner, const char *key, int winner);
+
+/* What sets a candidate apart, for people. */
+const char *configuration_text(const Tuner *tuner, const Binding *binding);
 
 #endif
