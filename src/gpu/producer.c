@@ -18,8 +18,8 @@
 
 enum { CHUNK_BYTES = 1024, WARPGROUP_WARPS = 4, MOST_CONSUMERS = 8 };
 
-/* Registers for each thread. Consumers that hold many sums take all that the producer leaves. */
-enum { MANY_SUMS = 96, MOST_SUMS = 128, FOR_BOXES = 40, FOR_FEW_POINTERS = 72, FOR_MANY_POINTERS = 120 };
+/* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer leaves. */
+enum { FAIRLY_HELD = 128, FOR_BOXES = 40, FOR_POINTERS = 72 };
 
 typedef struct Ring {
     int depth, slot_chunks;
@@ -54,8 +54,8 @@ typedef struct Split {
     Slice *slice;
     LIST(Batch *) batches;
     LIST(Ring) rings;
-    bool has_boxes, has_copies, has_several_products;
-    int sum_registers; /* the most that one block's products hold in a thread */
+    bool has_boxes, has_copies;
+    int held_registers; /* the most that any loop's products hold in a thread */
 
     Side side;
     ValueList turns; /* for each ring, from 0 to twice its depth: the slot and the phase */
@@ -75,16 +75,10 @@ static void note_candidates(Op *op, void *state)
     if (unit_of(split->function, split->target, op) != UNIT_WARPGROUP ||
         stages_of(split->function, op->parent->parent, split->stage_limit) < 2)
         return;
-    int sum_registers = 0;
-    FOR_EACH_OP (other, op->parent) {
+    FOR_EACH_OP (other, op->parent)
         if (is_load(other))
             map_put_pointer(split->context, &split->candidates, other, other);
-        split->has_several_products |= other->opcode == OP_DOT && other != op;
-        if (other->opcode == OP_DOT)
-            sum_registers += (int)(element_count(other->results[0]->type) / WARP_SIZE /
-                                   split->function->options.warp_count);
-    }
-    split->sum_registers = MAX(split->sum_registers, sum_registers);
+    split->held_registers = MAX(split->held_registers, registers_held(split->function, op->parent->parent));
     for (int i = 0; i < 2; i++) {
         Op *source = viewed_tile(op->operands[i])->op;
         if (is_load(source))
@@ -438,16 +432,6 @@ static void note_escapes(Op *op, void *state)
     }
 }
 
-static uint16_t producer_registers(const Split *split)
-{
-    if (split->sum_registers < MANY_SUMS)
-        return 0;
-    if (!split->has_copies)
-        return FOR_BOXES;
-    return split->has_several_products || split->sum_registers > MOST_SUMS ? FOR_FEW_POINTERS
-                                                                           : FOR_MANY_POINTERS;
-}
-
 static void build_split(Rewriter *rewriter, Split *split)
 {
     Builder *builder = &rewriter->builder;
@@ -471,7 +455,8 @@ static void build_split(Rewriter *rewriter, Split *split)
 
     Attributes attributes = NO_ATTRIBUTES;
     attributes.partitions.warps[1] = (uint8_t)producer_warps(split);
-    attributes.partitions.registers[1] = producer_registers(split);
+    if (split->held_registers > FAIRLY_HELD)
+        attributes.partitions.registers[1] = split->has_copies ? FOR_POINTERS : FOR_BOXES;
     builder->span = split->last->span;
     const Op *op = build_op(builder, (OpParts){OP_SPECIALIZE, 0, count, 2, NULL, types, blocks, attributes});
     for (int i = 0; i < count; i++)

@@ -67,6 +67,7 @@ typedef struct Lowering {
     Context *context;
     Operands operands;
     Schedule schedule; /* of the block in hand */
+    bool takes_turns;  /* some loop does */
 } Lowering;
 
 static ProductUnit unit_in(const Lowering *lowering, const Op *op)
@@ -341,17 +342,11 @@ static Flight *carry_releases(Lowering *lowering, Block *body, ValueList *initia
     return left;
 }
 
-static int registers_for(const Lowering *lowering, const Op *dot, const Value *tile)
-{
-    int threads = warps_in_block(lowering->rewriter.old, dot->parent) * WARP_SIZE;
-    return (int)(element_count(tile->type) * dtype_bytes(tile->type->dtype) / 4 / threads);
-}
-
 /* The loop must have just the one product in flight from one iteration to the next, and need its sum only
  * after the first has started. No operand may be staged on the way, since that takes a barrier. */
 static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_off)
 {
-    int flying = 0, registers = 0;
+    int flying = 0;
     for (int i = 0; i < loop->result_count; i++) {
         if (may_fly_round(lowering, loop, i)) {
             *put_off = (PutOff){.dot = loop_next(loop, i)->op, .index = i};
@@ -372,13 +367,11 @@ static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_o
              (place_of_operand(op, 0) == PLACE_STAGED || place_of_operand(op, 1) == PLACE_STAGED)))
             return false;
         put_off->first = put_off->first == NULL && is_product ? op : put_off->first;
-        registers += is_product ? registers_for(lowering, op, op->results[0]) : 0;
     }
     put_off->takes_turns = loop->attributes.loop.has_producer &&
                            is_on(lowering->operands.target, GPU_TAKE_TURNS) &&
                            warps_in_block(lowering->rewriter.old, loop->parent) == WARPS_THAT_TAKE_TURNS;
-    return put_off->first != dot &&
-           registers + registers_for(lowering, dot, dot->operands[0]) <= MOST_REGISTERS_IN_FLIGHT;
+    return put_off->first != dot && registers_held(lowering->rewriter.old, loop) <= MOST_REGISTERS_IN_FLIGHT;
 }
 
 /* Gives the loop two more values, for the operands. They start as anything of the right type and memory. */
@@ -410,6 +403,7 @@ static void expect_operands(Lowering *lowering, PutOff *put_off, Block *body, Fl
     put_off->earlier[2] = body->arguments.items[1 + put_off->index];
     put_off->inherited = inherited;
     lowering->schedule.put_off = put_off;
+    lowering->takes_turns |= put_off->takes_turns;
 }
 
 /* Waits for what the last iteration left, starting it first if it was put off. */
@@ -429,8 +423,6 @@ static void finish_loop(Lowering *lowering, const Op *loop, const Op *lowered, c
         Value *const *carried = lowered->results + loop->result_count,
                      *operands[] = {carried[0], carried[1], lowered->results[put_off->index]};
         left->sums.items[0].pinned = start_unless_zero(builder, lowered->operands[0], operands);
-        if (put_off->takes_turns)
-            build_turn(builder, OP_TAKE_TURN, 0);
     }
     lowering->schedule = (Schedule){0};
     LIST_PUSH(lowering->context, &lowering->schedule.flights, left);
@@ -451,8 +443,6 @@ static void lower_loop(Lowering *lowering, const Op *loop)
                       : value);
     }
     PutOff found = {0}, *put_off = find_put_off(lowering, loop, &found) ? &found : NULL;
-    if (put_off != NULL && put_off->takes_turns)
-        build_turn(builder, OP_PASS_TURN, 1);
     Value *count = rewritten(rewriter, loop->operands[0]);
     Block *body = build_loop_body(builder, count, initial.count, initial.items);
     Flight inherited = {.is_inherited = true};
@@ -501,6 +491,21 @@ static bool delay_release(Lowering *lowering, const Op *op)
     return true;
 }
 
+/* The second warpgroup gives the first its first turn, and the first takes the one that is left over. Doing so for
+ * each loop would let the second pass twice in a row. */
+static void lower_partitions(Lowering *lowering, const Op *op)
+{
+    Builder *builder = lowering->builder;
+    rewrite_copy(&lowering->rewriter, op);
+    if (!lowering->takes_turns)
+        return;
+    Builder before = builder_at_end(builder->function);
+    LIST_PUSH(lowering->context, &before.cursors,
+              (Cursor){builder_block(builder), builder_block(builder)->last});
+    build_turn(&before, OP_PASS_TURN, 1);
+    build_turn(builder, OP_TAKE_TURN, 0);
+}
+
 static bool lower_op(Rewriter *rewriter, const Op *op)
 {
     Lowering *lowering = rewriter->state;
@@ -515,6 +520,8 @@ static bool lower_op(Rewriter *rewriter, const Op *op)
         lowering->schedule = (Schedule){0};
         if (unit == UNIT_WARP)
             multiply_in_warps(lowering, op);
+        else if (op->opcode == OP_SPECIALIZE)
+            lower_partitions(lowering, op);
         else if (keeps_products_flying(lowering, op))
             lower_loop(lowering, op);
         else

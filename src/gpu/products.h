@@ -41,6 +41,10 @@ typedef enum ProductUnit { UNIT_NONE, UNIT_WARP, UNIT_WARPGROUP } ProductUnit;
 /* UNIT_NONE for any op but a `dot` that `prepare_dots` has left fit for the tensor cores. */
 ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op);
 
+/* Roughly how many registers of a thread a loop holds: for its products' sums, the left operands that it computes,
+ * and the other tiles of floats that it carries. */
+int registers_held(const Function *function, const Op *loop);
+
 /* The tile of which `value` is a transposition, give or take unit axes: a view of a buffer can stand for
  * that. */
 Value *viewed_tile(Value *value);

@@ -8,6 +8,9 @@
 /* Programs that are started side by side, and so share the cache. */
 enum { BAND = 8, DEEPEST_COUNT = 64 };
 
+/* What a block's products hold, summed over one lane of each warp, where no second block would fit beside it. */
+enum { HALF_THE_REGISTERS = 768 };
+
 typedef struct Numbering {
     Value *ids[3], *counts[3];
 } Numbering;
@@ -170,26 +173,22 @@ Function *start_long_programs_first(Function *function, Plan *plan, const Launch
  * block runs program after program instead, its producer fetches the next one's tiles during this one's
  * epilogue. */
 
-typedef struct Appetite {
-    int64_t shared_bytes;
-    bool takes_all_registers;
-} Appetite;
-
-static void note_appetite(Op *op, void *state)
+static void add_shared_bytes(Op *op, void *total)
 {
-    Appetite *appetite = state;
     if (op->opcode == OP_ALLOCATE)
-        appetite->shared_bytes += buffer_bytes(op->results[0]->type);
-    if (op->opcode == OP_SPECIALIZE)
-        appetite->takes_all_registers |= op->attributes.partitions.registers[1] != 0;
+        *(int64_t *)total += buffer_bytes(op->results[0]->type);
 }
 
 bool fills_multiprocessor(const Function *specialised, GpuTarget target)
 {
-    Appetite appetite = {0};
-    walk_ops(specialised->body, note_appetite, &appetite);
-    return 2 * appetite.shared_bytes > target.shared_bytes ||
-           (appetite.takes_all_registers && specialised->options.warp_count > 4);
+    int64_t shared_bytes = 0;
+    walk_ops(specialised->body, add_shared_bytes, &shared_bytes);
+    Survey survey = survey_function(specialised);
+    bool fills = 2 * shared_bytes > target.shared_bytes;
+    for (int i = 0; i < survey.loops.count; i++)
+        fills |= registers_held(specialised, survey.loops.items[i]) * specialised->options.warp_count >=
+                 HALF_THE_REGISTERS;
+    return fills;
 }
 
 /* Programs are dealt out in turn, which is only fair if they all have the same work. */

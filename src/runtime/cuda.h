@@ -51,6 +51,8 @@ typedef struct CudaLaunchConfig {
     X(link_complete, cuLinkComplete, (void *link, void **image, size_t *size))                              \
     X(link_destroy, cuLinkDestroy, (void *link))                                                            \
     X(module_load, cuModuleLoadData, (void **module, const void *image))                                    \
+    X(module_compile, cuModuleLoadDataEx,                                                                   \
+      (void **module, const void *ptx, unsigned count, const int *options, void **values))                  \
     X(module_unload, cuModuleUnload, (void *module))                                                        \
     X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))              \
     X(function_attribute, cuFuncGetAttribute, (int *value, int attribute, void *function))                  \

@@ -31,21 +31,26 @@ static void destroy_link(void *link)
     cuda.link_destroy(link);
 }
 
-static Bytes assemble(Context *context, const char *name, const char *ptx)
+/* The assembler's options, and what it writes of errors. It may write to all this until its link ends. */
+typedef struct Logs {
+    int options[4];
+    void *values[4];
+    char notes[LOG_BYTES + 1], errors[LOG_BYTES + 1];
+} Logs;
+
+static Logs *create_logs(Context *context)
 {
-    static const int options[] = {OPTION_NOTES, OPTION_NOTES_SIZE, OPTION_ERRORS, OPTION_ERRORS_SIZE};
-    char *notes = allocate(context, LOG_BYTES + 1, 1), *errors = allocate(context, LOG_BYTES + 1, 1);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
-    void *given[] = {notes, (void *)LOG_BYTES, errors, (void *)LOG_BYTES}, *link, *image;
-    void **values = COPY_ARRAY(context, void *, given, COUNT_OF(given)); /* written to until the link ends */
-    cuda_check(context, cuda.link_create(COUNT_OF(options), options, values, &link),
-               "start the driver's assembler");
-    context_defer(context, destroy_link, link);
-    size_t size = 0;
-    CudaResult result = cuda.link_add(link, INPUT_PTX, ptx, strlen(ptx) + 1, name, 0, NULL, NULL);
-    result = result ? result : cuda.link_complete(link, &image, &size);
+    Logs *logs = NEW(context, Logs);
+    *logs = (Logs){{OPTION_NOTES, OPTION_NOTES_SIZE, OPTION_ERRORS, OPTION_ERRORS_SIZE},
+                   /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
+                   {logs->notes, (void *)LOG_BYTES, logs->errors, (void *)LOG_BYTES}};
+    return logs;
+}
+
+static void check_assembly(Context *context, CudaResult result, const char *name, const char *errors)
+{
     if (result == CUDA_OK)
-        return (Bytes){image, size};
+        return;
     if (result == CUDA_UNSUPPORTED_PTX_VERSION)
         fail_at(context, TILEC_ERROR_ENVIRONMENT, NO_SPAN,
                 "the NVIDIA driver is too old for %s; update it. It said: %s", name, errors);
@@ -55,6 +60,30 @@ static Bytes assemble(Context *context, const char *name, const char *ptx)
                         strstr(errors, "nsufficient registers") || strstr(errors, "too much");
     fail_at(context, is_too_large ? TILEC_ERROR_RESOURCES : TILEC_ERROR_COMPILE, NO_SPAN,
             "the driver's assembler refused %s: %s", name, errors);
+}
+
+static Bytes assemble(Context *context, const char *name, const char *ptx)
+{
+    Logs *logs = create_logs(context);
+    void *link, *image = NULL;
+    cuda_check(context, cuda.link_create(COUNT_OF(logs->options), logs->options, logs->values, &link),
+               "start the driver's assembler");
+    context_defer(context, destroy_link, link);
+    size_t size = 0;
+    CudaResult result = cuda.link_add(link, INPUT_PTX, ptx, strlen(ptx) + 1, name, 0, NULL, NULL);
+    check_assembly(context, result ? result : cuda.link_complete(link, &image, &size), name, logs->errors);
+    return (Bytes){image, size};
+}
+
+/* Only a link hands back the image, but it assembles relocatable code, in which `setmaxnreg` is ignored. So such a
+ * kernel is loaded as PTX, and left to the driver's own cache. */
+static void load_unlinked(Context *context, const char *name, const char *ptx, Module *module)
+{
+    Logs *logs = create_logs(context);
+    check_assembly(
+        context,
+        cuda.module_compile(&module->module, ptx, COUNT_OF(logs->options), logs->options, logs->values), name,
+        logs->errors);
 }
 
 static void unload(void *resource)
@@ -79,7 +108,9 @@ static void load_image(Compilation *compilation, const Function *kernel, Module 
     Bytes key = bytes_of_string(string_printf(context, "driver %d sm_%d\n%s", cuda.version, capability, ptx));
     Cache cache = cache_open(context);
     Bytes image = cache_get(&cache, CACHE_CUBIN, key).value;
-    if (image.data == NULL || cuda.module_load(&module->module, image.data) != CUDA_OK) {
+    if (strstr(ptx, "setmaxnreg") != NULL) {
+        load_unlinked(context, kernel->name, ptx, module);
+    } else if (image.data == NULL || cuda.module_load(&module->module, image.data) != CUDA_OK) {
         image = assemble(context, kernel->name, ptx);
         cache_put(&cache, CACHE_CUBIN, key, image);
         cuda_check(context, cuda.module_load(&module->module, image.data), "load the kernel");

@@ -95,6 +95,9 @@ typedef struct NamedBarrier {
     int arrived, expected; /* threads */
     uint32_t waiting;      /* warps */
     uint32_t *knowledge;
+    uint32_t present, last_present; /* the warps of this meeting, and of the one before */
+    uint32_t clocks[LANES], last_clocks[LANES];
+    const Span *last_place;
 } NamedBarrier;
 
 typedef struct MBarrier {

@@ -83,7 +83,7 @@ static void start_block(Machine *machine, RunningBlock *block, int64_t number)
     block->unfinished = machine->warp_count;
     block->mbarrier_count = 0;
     for (int i = 0; i < NAMED_BARRIERS; i++)
-        block->barriers[i].arrived = 0;
+        block->barriers[i] = (NamedBarrier){.knowledge = block->barriers[i].knowledge};
     memset(block->shared, UNWRITTEN_BYTE, (size_t)program->function->block.shared_bytes);
     race_detector_reset(&block->races);
     for (Warp *warp = block->warps; warp < block->warps + machine->warp_count; warp++) {

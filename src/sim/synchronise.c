@@ -44,6 +44,19 @@ void run_warp_barrier(Warp *warp, const Instruction *instruction)
     synchronise_lanes(warp);
 }
 
+/* A barrier only counts, so a warp that came early for the next meeting would stand in for a late one. */
+static void check_last_meeting_is_over(const Warp *warp, const Instruction *instruction,
+                                       const NamedBarrier *barrier)
+{
+    bool is_early = barrier->present >> warp->index & 1;
+    FOR_EACH_LANE (other, barrier->last_present >> warp->index & 1 ? barrier->last_present : 0)
+        is_early |= warp->knowledge[agent_of((int)other, BY_THREADS)] < barrier->last_clocks[other];
+    if (is_early)
+        fail_with_other_side(warp->machine->context, instruction->op->span,
+                             "a warp can reach this barrier again before all the others have reached it once",
+                             *barrier->last_place, "the barrier was last reached here");
+}
+
 void run_barrier(Warp *warp, const Instruction *instruction)
 {
     const Machine *machine = warp->machine;
@@ -52,13 +65,19 @@ void run_barrier(Warp *warp, const Instruction *instruction)
     NamedBarrier *barrier =
         &warp->block->barriers[is_named ? operand(warp, instruction, 0)[0] % NAMED_BARRIERS : 0];
     int expected = is_named ? sync.count : machine->warp_count * LANES;
-    if (barrier->arrived == 0)
-        *barrier =
-            (NamedBarrier){.expected = expected, .knowledge = blank_knowledge(machine, barrier->knowledge)};
+    if (barrier->arrived == 0) {
+        barrier->expected = expected;
+        barrier->waiting = 0;
+        barrier->knowledge = blank_knowledge(machine, barrier->knowledge);
+    }
     if (barrier->expected != expected)
         fail_in_lane(warp, instruction, 0, "this barrier is for %d threads, but others wait at it for %d",
                      expected, barrier->expected);
 
+    check_last_meeting_is_over(warp, instruction, barrier);
+    barrier->present |= 1U << warp->index;
+    barrier->clocks[warp->index] = warp->clock;
+    barrier->last_place = &instruction->op->span;
     synchronise_lanes(warp);
     learn(machine, barrier->knowledge, warp->knowledge);
     if (!is_named || !sync.only_arrives) {
@@ -69,6 +88,9 @@ void run_barrier(Warp *warp, const Instruction *instruction)
     if (barrier->arrived < expected)
         return;
     barrier->arrived = 0;
+    barrier->last_present = barrier->present;
+    barrier->present = 0;
+    memcpy(barrier->last_clocks, barrier->clocks, sizeof barrier->clocks);
     FOR_EACH_LANE (index, barrier->waiting) {
         learn(machine, warp->block->warps[index].knowledge, barrier->knowledge);
         warp->block->warps[index].state = WARP_PAUSED;

@@ -138,6 +138,13 @@ CudaResult cuModuleLoadData(void **module, const void *image)
     return CUDA_OK;
 }
 
+CudaResult cuModuleLoadDataEx(void **module, const void *ptx, unsigned count, const int *options,
+                              void **values)
+{
+    (void)count, (void)options, (void)values;
+    return cuModuleLoadData(module, ptx);
+}
+
 CudaResult cuModuleUnload(void *module)
 {
     NEED_CONTEXT();
