@@ -18,7 +18,7 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import tma
 
 ROWS, COLUMNS, DEPTH = gl.constexpr(128), gl.constexpr(256), gl.constexpr(64)
-STAGES = gl.constexpr(4)
+STAGES = gl.constexpr(3)
 BAND = gl.constexpr(
     16
 )  # tiles are walked down bands this many high, so that those in flight share operands in L2
@@ -49,51 +49,45 @@ def fetch(a_ring, b_ring, a, b, c):
 
 
 @gluon.jit
-def halves(x):
-    """The left and the right half, which lie in different registers of the same threads."""
-    return x.reshape([x.shape[0], 2, x.shape[1] // 2]).permute(0, 2, 1).split()
-
-
-@gluon.jit
-def write_tile(c, staging, row, column, tile):
-    """A quarter at a time, through two buffers: the rings leave no room for more."""
-    left, right = halves(tile.to(c.dtype))
-    quarters = halves(left) + halves(right)
-    for i in gl.static_range(4):
-        tma.store_wait(1)
-        staging.index(i % 2).store(quarters[i])
-        hopper.fence_async_shared()
-        tma.async_copy_shared_to_global(c, [row, column + i * (COLUMNS // 4)], staging.index(i % 2))
-
-
-@gluon.jit
-def multiply(a_ring, b_ring, c, depth):
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [gl.num_warps(), 1], [16, COLUMNS, 16])
-    staging = gl.allocate_shared_memory(c.dtype, [2] + c.block_type.shape, c.layout)
+def multiply(a_ring, b_ring, c, depth, HALF: gl.constexpr):
+    HEIGHT: gl.constexpr = ROWS // 2
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, COLUMNS, 16])
+    staging = gl.allocate_shared_memory(c.dtype, c.block_type.shape, c.layout)
+    total = gl.zeros([HEIGHT, COLUMNS], gl.float32, layout)
     n = 0
     for tile in range(gl.program_id(0), count_tiles(c), gl.num_programs(0)):
-        total = gl.zeros([ROWS, COLUMNS], gl.float32, layout)
+        row, column = tile_corner(c, tile)
         for k in range(0, depth, DEPTH):
-            running = hopper.warpgroup_mma(a_ring.take(n), b_ring.take(n), total, is_async=True)
+            a = a_ring.take(n).slice(HALF * HEIGHT, HEIGHT)
+            running = hopper.warpgroup_mma(a, b_ring.take(n), total, use_acc=k > 0, is_async=True)
             # One product stays in flight. The one before it has finished with its blocks.
             total = hopper.warpgroup_mma_wait(1, deps=[running])
             a_ring.release(n - 1, k > 0)
             b_ring.release(n - 1, k > 0)
             n += 1
-        product = hopper.warpgroup_mma_wait(0, deps=[total])
+        total = hopper.warpgroup_mma_wait(0, deps=[total])
         a_ring.release(n - 1)
         b_ring.release(n - 1)
-        row, column = tile_corner(c, tile)
-        write_tile(c, staging, row, column, product)
+
+        tma.store_wait(0)  # for the tile before, which left while this one was summed
+        staging.store(total.to(c.dtype))
+        hopper.fence_async_shared()
+        tma.async_copy_shared_to_global(c, [row + HALF * HEIGHT, column], staging)
     tma.store_wait(0)
 
 
 @gluon.jit
 def matmul_kernel(a, b, c):
-    a_ring, b_ring = make_ring(a, STAGES, 1), make_ring(b, STAGES, 1)
+    a_ring, b_ring = make_ring(a, STAGES, 2), make_ring(b, STAGES, 2)
     hopper.fence_async_shared()
     gl.warp_specialize(
-        [(multiply, (a_ring, b_ring, c, a.shape[1])), (fetch, (a_ring, b_ring, a, b, c))], [1], [40]
+        [
+            (multiply, (a_ring, b_ring, c, a.shape[1], 0)),
+            (multiply, (a_ring, b_ring, c, a.shape[1], 1)),
+            (fetch, (a_ring, b_ring, a, b, c)),
+        ],
+        [4, 1],
+        [232, 40],
     )
 
 
@@ -103,8 +97,8 @@ def matmul(a, b):
     rows, columns, depth = ROWS.value, COLUMNS.value, DEPTH.value
     tiles = triton.cdiv(c.shape[0], rows) * triton.cdiv(c.shape[1], columns)
     processors = torch.cuda.get_device_properties(a.device).multi_processor_count if a.is_cuda else 2
-    descriptors = describe(a, [rows, depth]), describe(b, [depth, columns]), describe(c, [rows, columns // 4])
-    matmul_kernel[(min(tiles, processors),)](*descriptors, num_warps=8)
+    descriptors = describe(a, [rows, depth]), describe(b, [depth, columns]), describe(c, [rows // 2, columns])
+    matmul_kernel[(min(tiles, processors),)](*descriptors)
     return c
 
 
