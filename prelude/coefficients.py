@@ -133,6 +133,13 @@ LOG2_ERFC = (
     (0.000255176914, -0.00413964828, 0.0311362948, -0.148142964, -0.9211725, -1.62582994, -0.000523110095),
 )
 
+# the fourth root of erfc(1 + t), from -0.07812 to 3
+ERFC_ROOT = (
+    # float32: weighted error 1.6e-10 before rounding
+    (1.12744792e-05, -0.000121952166, 0.00035428413, 0.000743142446, -0.00492667174, -0.00402647816, 0.0508887358,
+     0.00431586383, -0.415485322, 0.629769504),
+)
+
 # (1 + 2x) erfcx(x) - 1, in (x - ERFCX_PIVOT) / (x + ERFCX_PIVOT), from -1 to 1
 ERFCX = (
     # float32: weighted error 7.6e-08 before rounding

@@ -34,14 +34,22 @@ def normcdf(x):
     return core.where(x > 0, 1 - tail, tail)
 
 
+def _erf_beyond_split(size):
+    if not size.dtype.is_fp32():
+        return 1 - _erfcx_of_positive(size) * _gaussian(size, -1.0)
+    size = ir.min(size, 4.0)
+    if floats.has_fast_instructions(size):
+        return 1 - ir.fast_exp2(polynomial(size, coefficients.LOG2_ERFC))
+    # Where there is no instruction for the exponential, two squarings are cheaper.
+    root = polynomial(size - 1, coefficients.ERFC_ROOT)
+    square = root * root
+    return ir.fma(-square, square, 1.0)
+
+
 def erf(x):
     size = ir.abs(x)
-    if x.dtype.is_fp32():
-        tail = exponential.exp2_of_bounded(polynomial(ir.min(size, 4.0), coefficients.LOG2_ERFC))
-    else:
-        tail = _erfcx_of_positive(size) * _gaussian(x, -1.0)
     near = ir.fma(size, polynomial(x * x, coefficients.ERF), size)
-    return times_sign(core.where(size > ERF_SPLIT, 1 - tail, near), x)
+    return times_sign(core.where(size > ERF_SPLIT, _erf_beyond_split(size), near), x)
 
 
 def _inverse_error(value, tail):

@@ -130,6 +130,8 @@ TABLES = [
     Table("ATAN", "(atan(s) - s) / s^3, in s^2", of_root(lambda s: (mp.atan(s) - s) / s**3), 0, 1, 8, 20, itself),
     Table("ERF", "erf(x) / x - 1, in x^2", of_root(lambda x: mp.erf(x) / x - 1), 0, ERF_SPLIT**2, 6, 12),
     Table("LOG2_ERFC", "log2(erfc(x))", lambda x: mp.log(mp.erfc(x), 2), ERF_SPLIT, 4, 7, 0, lambda x: mp.erfc(x) + 1e-6),
+    Table("ERFC_ROOT", "the fourth root of erfc(1 + t)", lambda t: mp.erfc(1 + t) ** 0.25, ERF_SPLIT - 1, 3, 10, 0,
+          lambda t: mp.erfc(1 + t) ** 0.75 + 2.5e-6),
     Table("ERFCX", "(1 + 2x) erfcx(x) - 1, in (x - ERFCX_PIVOT) / (x + ERFCX_PIVOT)", erfcx_excess, -1, 1, 11, 25),
     Table("ERFINV", "erfinv(x) / x, in x^2", of_root(lambda x: mp.erfinv(x) / x), 0, 0.25, 0, 14),
     Table("ERFCINV_GUESS", "erfcinv(exp(-t^2)) / t, in 1 / t", erfcinv_ratio, 0.036, 1.21, 0, 9),
