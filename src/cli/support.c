@@ -40,7 +40,7 @@ void settle(tilec_status status, tilec_report **report)
     fflush(stdout);
     for (const tilec_report *entry = *report; entry != NULL; entry = entry->next) {
         if (entry->path == NULL && !entry->is_output)
-            fputs(entry->status == TILEC_OK ? "tilec: warning: " : "tilec: error: ", stderr);
+            fputs("tilec: ", stderr);
         fprintf(stderr, "%s\n", entry->text);
     }
     tilec_report_free(*report);

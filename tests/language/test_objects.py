@@ -142,7 +142,7 @@ def last_extent(tile):
     return tile.shape[-1]
 
 
-@tl.core.builtin
+@tl.core.extern
 def cube_root(x, _semantic=None):
     symbols = {(tl.float32,): ("__nv_cbrtf", tl.float32), (tl.float64,): ("__nv_cbrt", tl.float64)}
     return tl.core.extern_elementwise("", "", [x], symbols, is_pure=True, _semantic=_semantic)

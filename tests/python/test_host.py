@@ -70,13 +70,15 @@ def test_builtin_may_hand_a_run_time_value_back():
 
 def test_function_of_a_bitcode_library_is_refused_by_name():
     @tl.core.extern
-    def cube_root(x, _semantic=None): ...
+    def cube_root(x, _semantic=None):
+        symbols = {(tl.float32,): ("cube_root", tl.float32)}
+        return tl.core.extern_elementwise("mine", "mine.bc", [x], symbols, True, _semantic=_semantic)
 
     @triton.jit
     def kernel(out, x):
         tl.store(out, cube_root(x))
 
-    with pytest.raises(triton.CompilationError, match="cube_root is in a bitcode library"):
+    with pytest.raises(triton.CompilationError, match="'cube_root' is not in libdevice"):
         result_of(kernel, 27.0)
 
 

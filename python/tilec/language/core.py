@@ -20,6 +20,7 @@ _unwrap_if_constexpr = _unwrap
 _Decorated = TypeVar("_Decorated")
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
+CONSTEXPR_0 = constexpr(0)
 globals().update({kind.codegen_name(): kind for kind in _ELEMENT_TYPES})
 pi32_t = pointer_type(_SPELLINGS["int32"])
 
@@ -47,18 +48,12 @@ def get_int_dtype(bitwidth: int, signed: bool) -> dtype:
 
 
 def builtin(function: _Decorated) -> _Decorated:
-    """Lets kernels call a Python function. It gets constants wrapped in `constexpr`, and `_semantic`."""
+    """Lets kernels call a function whose constants follow Python. The compiler evaluates its source."""
     function.__triton_builtin__ = True  # type: ignore[attr-defined]
     return function
 
 
-def extern(function: Any) -> Any:
-    """Marks a wrapper of a function in a bitcode library. Its module imports, but a kernel cannot call it."""
-
-    def refuse(*args: object, **kwargs: object) -> None:
-        raise NotImplementedError(f"{function.__name__} is in a bitcode library, and tilec links none")
-
-    return builtin(refuse)
+extern = builtin
 
 
 def is_builtin(function: object) -> bool:
