@@ -199,11 +199,13 @@ static bool is_undeclared(const Printer *printer, const TirExpr *variable)
     return map_get_pointer(&printer->names, variable) == NULL;
 }
 
-static void declare_sizes(Printer *printer, const TirBuffer *buffer)
+/* `named` are the variables that statements define. */
+static void declare_sizes(Printer *printer, const TirBuffer *buffer, TirExprs named)
 {
     FOR_EACH (part, layout_of(buffer))
         FOR_EACH (variable, tir_find(part, TIR_VARIABLE))
-            if (is_undeclared(printer, variable))
+            if (is_undeclared(printer, variable) && variable->range.extent == NULL &&
+                tir_position(named, variable) < 0)
                 print(printer, "\n%s = T.%s()", define(printer, variable, variable->name),
                       tir_dtype_name(variable->dtype));
 }
@@ -228,7 +230,6 @@ static void print_layout(Printer *printer, const TirBuffer *buffer)
 static void print_buffers(Printer *printer, const TirStmt *statement)
 {
     FOR_EACH (buffer, statement->buffers) {
-        declare_sizes(printer, buffer);
         print(printer, "\n%s = ", define(printer, buffer, buffer->name));
         if (buffer->source != NULL)
             print(printer, "T.match_buffer(%e, ", buffer->source);
@@ -430,12 +431,16 @@ const char *tir_print(TirFunction *function)
         print(&printer, "\nT.func_attr(%a)", function->attributes);
     FOR_EACH (parameter, function->parameters) {
         if (parameter.buffer != NULL && !is_self_contained(parameter.buffer)) {
-            declare_sizes(&printer, parameter.buffer);
+            declare_sizes(&printer, parameter.buffer, (TirExprs){0});
             print(&printer, "\n%s = T.match_buffer(%e, ",
                   define(&printer, parameter.buffer, parameter.buffer->name), parameter.variable);
             print_layout(&printer, parameter.buffer);
         }
     }
+    TirExprs named = tir_loop_variables(tir_walk_kind(function->root, TIR_LET));
+    FOR_EACH (statement, tir_walk(function->root))
+        FOR_EACH (buffer, statement->buffers)
+            declare_sizes(&printer, buffer, named);
     print_block_contents(&printer, function->root);
     text_append(&printer.text, "\n");
     return text_string(&printer.text);

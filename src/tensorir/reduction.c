@@ -20,7 +20,7 @@ static bool is_element(TirExpr *expr, TirExpr *target)
 /* For `target op a op b`, in any order, gives `a op b`. */
 static TirExpr *without_target(TirExpr *value, TirOperator op, TirExpr *target)
 {
-    for (int side = 0; value->op == op && side < 2; side++) {
+    for (int side = 0; value->op == op && value->operands.count == 2 && side < 2; side++) {
         TirExpr *inner = value->operands.items[side], *other = value->operands.items[!side];
         if (is_element(inner, target))
             return other;
@@ -81,6 +81,8 @@ static bool match_position(TirReduction *reduction, TirExprs values)
             continue;
         reduction->combined = TIR_LIST(tir_select(TIR_SELECT, keeps, earlier[0], later[0]),
                                        tir_select(TIR_SELECT, keeps, earlier[1], later[1]));
+        reduction->best = best;
+        reduction->breaks_ties = breaks_ties;
         reduction->identities = TIR_LIST(earlier[0], earlier[1]);
         reduction->identities.items[index] = tir_like(earlier[index], -1);
         reduction->identities.items[best] = tir_limit(keeps->context, earlier[best]->dtype, !seeks_highest);

@@ -13,6 +13,8 @@ typedef struct TirReduction {
     TirExprs identities;     /* the inits that TVMScript pairs with the reducer */
     TirExprs neutrals;       /* what really changes nothing: an infinity where those are finite */
     bool commutes;           /* false for argmax and argmin, where the first of equals wins */
+    int best;                /* for those: which output is the value, and whether the other breaks ties */
+    bool breaks_ties;
 } TirReduction;
 
 /* Returns NULL, or what stands in the way. */

@@ -25,6 +25,7 @@ class Pipeline:
         self.dtype = rng.choice(["float32", "float32", "int32"])
         self.sizes = {name: rng.choice([1, 4, 5, 8, 12, 16, 18, 33]) for name in "mnk"}
         self.symbolic = {name for name in "mn" if rng.random() < 0.2}
+        self.is_plain = rng.random() < 0.15  # loops with no blocks, which take no schedule
         self.shapes, self.values, self.inputs, self.lines, self.blocks = {}, {}, [], [], []
         current = self.input("m", "n")
         stages = [self.elementwise, self.transpose, self.stencil, self.normalise, self.product, self.reverse]
@@ -53,6 +54,20 @@ class Pipeline:
         loops = ", ".join(axis * 2 for axis in axes)
         kinds = "S" * len(shape) + "R" * bool(reducing)
         self.blocks.append(name)
+        if self.is_plain:
+            outer = f"for {', '.join(axes[: len(shape)])} in T.grid({', '.join(map(self.extent, shape))}):"
+            total = self.rng.choice([target, f"total_{name}"]) if reducing else target
+            steps = (
+                [f"{total} = T.{self.dtype}({init})", f"for r in range({self.extent(reducing)}):"]
+                if reducing
+                else []
+            )
+            steps += [f"{'    ' * bool(reducing)}{total} = {formula.replace('@', total)}"]
+            self.lines += [
+                outer,
+                *(f"    {line}" for line in [*steps, *[f"{target} = {total}"] * (total != target)]),
+            ]
+            return name
         self.lines += [
             f"for {loops} in T.grid({', '.join(map(self.extent, [*shape, *(reducing or '')]))}):",
             f'    with T.sblock("{name}"):',
@@ -171,7 +186,7 @@ def check(seed, run=lambda kernel, arrays: kernel(*arrays)):
     rng = random.Random(seed)
     pipeline = Pipeline(rng)
     s = Schedule(from_source(pipeline.script()))
-    for _ in range(rng.choice([0, 3, 6, 10, 16, 24])):
+    for _ in range(0 if pipeline.is_plain else rng.choice([0, 3, 6, 10, 16, 24])):
         try:
             take_step(rng, s)
         except ScheduleError:

@@ -233,6 +233,25 @@ def test_a_product_becomes_a_dot_with_its_neighbours_fused(backend, dtype, wide)
     assert " dot " in ir_of(function) and launch_count(function) == 1
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "C[i, j] = 1\n  for k in range(17): C[i, j] += A[i, k] * B[k, j]",
+        "total = 1.0\n  for k in range(17): total += A[i, k] * B[k, j]\n  C[i, j] = total",
+        "for k in range(17):\n   if k == 0: C[i, j] = 1\n   C[i, j] += A[i, k] * B[k, j]",
+        "for k in range(17): C[i, j] += A[i, k] * B[k, j]\n  C[i, j] -= 76",
+    ],
+    ids=["set first", "variable", "if", "accumulate"],
+)
+@pytest.mark.backends("interp", "cuda")
+def test_plain_loops_become_a_dot_too(backend, body):
+    parameters = "A: T.Buffer((9, 17)), B: T.Buffer((17, 10)), C: T.Buffer((9, 10))"
+    function = function_of(parameters, "\n for i, j in T.grid(9, 10):\n  " + body)
+    a, b = whole_numbers(9, 17), whole_numbers(17, 10)
+    np.testing.assert_array_equal(result(function, (9, 10), a, b), a @ b + 1)
+    assert " dot " in ir_of(function)
+
+
 @pytest.mark.parametrize("columns", ["50", "'n'"])
 def test_softmax_is_one_kernel(backend, columns):
     function = function_of(

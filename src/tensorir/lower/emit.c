@@ -116,7 +116,8 @@ static Value *emit_term(Emitter *emitter, TirExpr *term)
     return emit_expression(emitter, narrow);
 }
 
-/* The scalar part of the address goes first, then each part that varies over the lanes, widest first. */
+/* The scalar part of the address goes first, then each part that varies over the lanes, widest first.
+ * A single address adds its constant last, so that neighbours share the rest. */
 static Value *emit_pointers(Emitter *emitter, TirExpr *element)
 {
     TirExpr *address = tir_address(element);
@@ -125,13 +126,14 @@ static Value *emit_pointers(Emitter *emitter, TirExpr *element)
         if (variable->role >= TIR_ROW_LANE)
             LIST_PUSH(emitter->context, &lanes, variable);
     TirLinear linear = tir_linear(address, lanes);
-    Value *pointers =
-        apply(emitter, OP_OFFSET, value_of(emitter, element->buffer), emit_term(emitter, linear.base));
+    int64_t constant = lanes.count == 0 ? tir_sum(address)->constant : 0;
+    Value *pointers = apply(emitter, OP_OFFSET, value_of(emitter, element->buffer),
+                            emit_term(emitter, tir_offset(linear.base, -constant)));
     for (int i = linear.parts.count - 1; i >= 0; i--)
         pointers = apply(
             emitter, OP_OFFSET, pointers,
             emit_term(emitter, tir_multiply(linear.parts.items[i].digit, linear.parts.items[i].stride)));
-    return pointers;
+    return apply(emitter, OP_OFFSET, pointers, build_i64(&emitter->builder, constant));
 }
 
 static bool is_in_block_memory(const Emitter *emitter, const TirBuffer *buffer)
@@ -142,11 +144,13 @@ static bool is_in_block_memory(const Emitter *emitter, const TirBuffer *buffer)
 static ThreadAccess thread_access(Emitter *emitter, TirExpr *element)
 {
     Builder *builder = &emitter->builder;
-    Value *index = build_cast(builder, emit_term(emitter, tir_address(element)), DTYPE_I32);
-    Value *bytes = build_with_integer(builder, OP_MUL, index, tir_dtype_bytes(element->dtype));
+    TirExpr *address = tir_address(element);
+    int64_t constant = tir_sum(address)->constant, size = tir_dtype_bytes(element->dtype);
+    Value *index = build_cast(builder, emit_term(emitter, tir_offset(address, -constant)), DTYPE_I32);
+    Value *bytes = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, index, size),
+                                value_of(emitter, element->buffer));
     return (ThreadAccess){strcmp(element->buffer->scope, "shared") == 0 ? SPACE_SHARED : SPACE_LOCAL,
-                          build_binary(builder, OP_ADD, bytes, value_of(emitter, element->buffer)),
-                          emitter->mask, 1};
+                          build_with_integer(builder, OP_ADD, bytes, constant * size), emitter->mask, 1};
 }
 
 /* `other` is what the lanes outside the mask hold; NULL if it does not matter. */

@@ -130,6 +130,7 @@ static void add_parameters(const Lowering *lowering, TirStep *launch, TirStmt *r
                 TirBuffer *buffer = element->buffer;
                 if (tir_has_buffer(own, buffer) || tir_has_buffer(launch->buffers, buffer))
                     continue;
+                buffer->scope = "global";
                 LIST_PUSH(lowering->context, &launch->buffers, buffer);
                 if (touches(root, buffer, TIR_READS) && touches(root, buffer, TIR_WRITES))
                     LIST_PUSH(lowering->context, &launch->updated, buffer);

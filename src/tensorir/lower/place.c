@@ -21,8 +21,9 @@ bool touches(TirStmt *statement, const TirBuffer *buffer, TirUse use)
 TirBuffers buffers_allocated_in(TirStmt *statement)
 {
     TirBuffers buffers = {0};
-    FOR_EACH (allocation, tir_walk_kind(statement, TIR_ALLOCATE))
-        LIST_PUSH(statement->context, &buffers, allocation->buffers.items[0]);
+    FOR_EACH (inner, tir_walk(statement))
+        FOR_EACH (buffer, inner->buffers)
+            LIST_PUSH(statement->context, &buffers, buffer);
     return buffers;
 }
 
@@ -49,7 +50,7 @@ void substitute_in(TirStmts statements, TirExpr *variable, TirExpr *value)
 
 bool is_independent(const Lowering *lowering, TirStmt *nest, const TirStmt *loop)
 {
-    TirAccesses accesses = tir_accesses(nest->context, tir_only(nest));
+    TirAccesses accesses = tir_actual_accesses(nest->context, tir_only(nest));
     TirBuffers settled = buffers_allocated_in((TirStmt *)loop);
     FOR_EACH (access, accesses) {
         TirBuffer *buffer = access.element->buffer;

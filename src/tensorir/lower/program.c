@@ -179,9 +179,6 @@ TirProgram *tir_lower(TirFunction *function, TirTarget target)
     Context *context = function->context;
     Lowering lowering = {context, function, target, start_program(function)};
     TirProgram *program = lowering.program;
-    FOR_EACH (parameter, function->parameters)
-        if (parameter.buffer != NULL)
-            parameter.buffer->scope = "global";
     FOR_EACH (buffer, function->root->buffers)
         buffer->strides = buffer->source != NULL ? buffer->strides : (TirExprs){0};
     if (target.same_as != NULL)

@@ -32,6 +32,14 @@ typedef struct Group {
     TirBuffers kept; /* what is written and needed outside the group */
 } Group;
 
+/* In recognise.c: the stages that a nest comes to, or none. Their buffers may include the nest's own. */
+Stages recognise_stages(const Lowering *lowering, TirStmt *nest);
+
+/* Makes a stage that only sets a reduction's outputs into that reduction's init, if it is one. */
+bool absorb_init(const Stage *init, Stage *stage);
+
+void rewrite_stage(TirRewrite *rewrite, Stage *stage);
+
 /* The root's statements, with element-wise stages put into their readers and long reductions split. */
 Pieces find_stages(Lowering *lowering);
 

@@ -30,7 +30,7 @@ static TirExprs stage_axes(const Stage *stage)
     return tir_join(stage->spatial, stage->reducing);
 }
 
-static void rewrite_stage(TirRewrite *rewrite, Stage *stage)
+void rewrite_stage(TirRewrite *rewrite, Stage *stage)
 {
     stage->targets = tir_rewrite_all(rewrite, stage->targets);
     stage->values = tir_rewrite_all(rewrite, stage->values);
@@ -44,103 +44,6 @@ static Piece piece_of(Stage *stage)
     uses->body = tir_store_all(stage->targets, stage->values);
     uses->reads = stage_loads(stage);
     return (Piece){uses, stage};
-}
-
-/* ---- Reading a nest ---- */
-
-static bool read_stores(TirStmts body, Stage *stage)
-{
-    TirRewrite names = {.context = body.items[0]->context};
-    FOR_EACH (statement, body) {
-        if (statement->kind == TIR_LET && stage->targets.count == 0) {
-            tir_map(&names, statement->target, tir_rewrite(&names, statement->value));
-        } else if (statement->kind == TIR_STORE &&
-                   tir_region_of(stage->targets, statement->target->buffer) == NULL) {
-            LIST_PUSH(names.context, &stage->targets, tir_rewrite(&names, statement->target));
-            LIST_PUSH(names.context, &stage->values, tir_rewrite(&names, statement->value));
-        } else {
-            return false;
-        }
-    }
-    return stage->targets.count > 0;
-}
-
-/* A block whose bindings add loops together has been scheduled, and is left as it is written. */
-static bool read_block(TirStmt *block, TirExprs loops, Stage *stage, TirRewrite *meanings)
-{
-    FOR_EACH (axis, block->axes) {
-        if (tir_linear(axis.binding, loops).parts.count > 1 || tir_reads_memory(axis.binding))
-            return false;
-        tir_map(meanings, axis.variable, tir_rewrite(meanings, axis.binding));
-    }
-    if (block->value != NULL || block->buffers.count > 0)
-        return false;
-    if (block->other.count == 0)
-        return read_stores(block->body, stage);
-    TirReduction *reduction = NEW(block->context, TirReduction);
-    if (tir_match_reduction(block, reduction) != NULL || !tir_reduces_once(block, loops))
-        return false;
-    *stage = (Stage){.reducing = tir_loops_feeding(block, loops, TIR_REDUCE),
-                     reduction->targets,
-                     reduction->operands,
-                     reduction,
-                     reduction->initials};
-    return true;
-}
-
-/* Each point must have elements of its own, and may read no other point's. */
-static bool is_well_formed(const Stage *stage)
-{
-    FOR_EACH (target, stage->targets)
-        if (tir_find(target, TIR_ELEMENT).count > 1 || tir_uses_any(target, stage->reducing) ||
-            !tir_is_one_to_one(target->operands, stage->spatial, NULL))
-            return false;
-    FOR_EACH (initial, stage->initials)
-        if (tir_uses_any(initial, stage->reducing))
-            return false;
-    FOR_EACH (load, stage_loads(stage)) {
-        const TirExpr *target = tir_region_of(stage->targets, load->buffer);
-        if (target != NULL && (stage->targets.count > 1 || !tir_same_lists(load->operands, target->operands)))
-            return false;
-    }
-    return true;
-}
-
-static Stage *read_stage(TirStmt *nest)
-{
-    Context *context = nest->context;
-    TirRewrite meanings = {.context = context};
-    TirExprs loops = {0};
-    TirStmts body = tir_only(nest);
-    for (; body.count == 1 && body.items[0]->kind == TIR_LOOP; body = body.items[0]->body) {
-        TirExpr *loop = body.items[0]->target, *extent = tir_simplify(loop->range.extent);
-        if (body.items[0]->loop_kind != TIR_SERIAL || tir_uses_any(tir_end(loop->range), loops) ||
-            !is_known_to_host(extent) || !is_known_to_host(loop->range.start) || tir_bounds(extent).high < 1)
-            return NULL;
-        TirExpr *axis = tir_is_constant(extent, 1) ? tir_like(loop, 0) : tir_counter(loop->name, extent);
-        tir_map(&meanings, loop, tir_add(axis, loop->range.start));
-        LIST_PUSH(context, &loops, loop);
-    }
-    Stage *stage = NEW(context, Stage);
-    bool is_block = body.count == 1 && body.items[0]->kind == TIR_BLOCK;
-    if (loops.count == 0 || body.count == 0 ||
-        !(is_block ? read_block(body.items[0], loops, stage, &meanings) : read_stores(body, stage)))
-        return NULL;
-    TirExprs reducing = stage->reducing;
-    stage->reducing = (TirExprs){0};
-    FOR_EACH (loop, loops) {
-        FOR_EACH (axis, tir_find(tir_rewrite(&meanings, loop), TIR_VARIABLE)) {
-            if (axis->range.extent == NULL)
-                continue;
-            LIST_PUSH(context, tir_position(reducing, loop) >= 0 ? &stage->reducing : &stage->spatial, axis);
-            if (tir_position(reducing, loop) >= 0)
-                stage->guard = tir_and(
-                    stage->guard, tir_simplify(tir_binary(TIR_LESS, tir_like(axis, 0), axis->range.extent)));
-        }
-    }
-    rewrite_stage(&meanings, stage);
-    stage->span = body.items[0]->span;
-    return is_well_formed(stage) ? stage : NULL;
 }
 
 /* ---- Inlining ---- */
@@ -355,8 +258,14 @@ Pieces find_stages(Lowering *lowering)
         clear_root(lowering->function) && !lowering->target.is_tangled && !lowering->target.keeps_loops;
     Pieces pieces = {0}, result = {0};
     FOR_EACH (statement, lowering->function->root->body) {
-        Stage *stage = may_raise ? read_stage(statement) : NULL;
-        LIST_PUSH(context, &pieces, stage != NULL ? piece_of(stage) : (Piece){statement});
+        Stages stages = may_raise ? recognise_stages(lowering, statement) : (Stages){0};
+        if (stages.count == 0)
+            LIST_PUSH(context, &pieces, (Piece){statement});
+        FOR_EACH (stage, stages) {
+            const Stage *previous = pieces.count > 0 ? pieces.items[pieces.count - 1].stage : NULL;
+            pieces.count -= previous != NULL && absorb_init(previous, stage);
+            LIST_PUSH(context, &pieces, piece_of(stage));
+        }
     }
     for (int i = 0; i < pieces.count; i++) {
         if (inline_stage(lowering, pieces, i)) {

@@ -148,11 +148,16 @@ static TirExprs own_axes(const Group *group, const Stage *stage)
     return own;
 }
 
-/* The one of a stage's own axes that gets lanes, or NULL. Where order matters, none does. */
+static bool can_fold_lanes(const Stage *stage)
+{
+    return stage->reducing.count > 0 && (stage->reduction->commutes || stage->reducing.count == 1);
+}
+
+/* The one of a stage's own axes that gets lanes, or NULL. Where order matters, only a sole axis can. */
 static TirExpr *own_tiled_axis(const Group *group, const Tiling *tiling, const Stage *stage)
 {
     TirExprs own = own_axes(group, stage);
-    if (tiling->own_side == NO_SIDE || (stage->reduction != NULL && !stage->reduction->commutes))
+    if (tiling->own_side == NO_SIDE || (stage->reduction != NULL && !can_fold_lanes(stage)))
         return NULL;
     TirExpr *nearest =
         nearest_axis(stage->reduction != NULL ? largest_load(stage) : stage->targets.items[0], own);
@@ -171,14 +176,13 @@ static Tiling choose_tiling(const Lowering *lowering, const Group *group)
     }
     TirExpr *written = nearest_axis(leader->targets.items[0], group->shared),
             *read = nearest_axis(largest_load(leader), group->shared);
-    if (leader->reducing.count > 0 && leader->reduction->commutes && !reads_across_outputs(leader)) {
+    if (can_fold_lanes(leader) && !reads_across_outputs(leader)) {
         tiling.own_side = COLUMN;
         tiling.shared[ROW] = written;
         return tiling;
     }
     tiling.shared[COLUMN] = leader->reduction != NULL && read != NULL ? read : written;
-    if (lowering->target.is_gpu && leader->reducing.count == 1 && leader->reduction->commutes &&
-        estimate_points(leader->reducing) >= 64) {
+    if (lowering->target.is_gpu && leader->reducing.count == 1 && estimate_points(leader->reducing) >= 64) {
         tiling.own_side = ROW;
         return tiling;
     }
@@ -388,14 +392,62 @@ static TirExprs values_in(Writer *writer, const Frame *frame, TirExprs list)
     return values;
 }
 
+static TirExpr *or_else(TirExpr *condition, TirExpr *value, TirExpr *otherwise)
+{
+    return condition != NULL ? tir_select(TIR_SELECT, condition, value, otherwise) : value;
+}
+
 static TirExpr *reduce_lanes(TirExpr *tile, TirExpr *lane, TirOperator op)
 {
     return tile_call("tile_reduce", tile->dtype,
                      TIR_LIST(tile, lane, tir_integer(tile->context, TILEC_INT32, op)));
 }
 
-/* A GPU folds whole tiles and reduces once at the end. A CPU reduces each, which keeps the sums in registers.
- */
+/* The best of a tile's values, with the index of the first lane that has it. A NaN is never the best. */
+static TirExprs best_of_lanes(Writer *writer, TirStmts *out, const TirReduction *reduction,
+                              const Frame *frame, TirExpr *counts, TirExprs operands)
+{
+    TirExpr *lane = frame->lanes.items[frame->lanes.count - 1];
+    TirExprs outer = {frame->lanes.items, frame->lanes.count - 1}, results = tir_list(operands.items, 2);
+    int best = reduction->best;
+    TirExpr *worst = reduction->neutrals.items[best], *index = operands.items[!best];
+    TirExpr *values = add_register(writer, out, frame->lanes, or_else(counts, operands.items[best], worst));
+    bool seeks_highest = worst->op == TIR_REAL
+                             ? worst->real < 0
+                             : tir_same(worst, tir_limit(writer->context, worst->dtype, false));
+    results.items[best] =
+        add_register(writer, out, outer, reduce_lanes(values, lane, seeks_highest ? TIR_MAX : TIR_MIN));
+    TirExpr *wins = tir_and(counts, tir_binary(TIR_EQUAL, values, results.items[best]));
+    if (!reduction->breaks_ties) {
+        TirExpr *places = add_register(writer, out, frame->lanes, or_else(wins, lane, lane->range.extent));
+        wins = tir_binary(TIR_EQUAL, lane, reduce_lanes(places, lane, TIR_MIN));
+    }
+    TirExpr *indices = add_register(writer, out, frame->lanes,
+                                    or_else(wins, index, tir_limit(writer->context, index->dtype, true)));
+    results.items[!best] = add_register(writer, out, outer, reduce_lanes(indices, lane, TIR_MIN));
+    results.items[best] =
+        tir_select(TIR_SELECT, tir_binary(TIR_EQUAL, results.items[best], results.items[best]),
+                   results.items[best], worst);
+    return results;
+}
+
+static TirStmts fold_registers(Writer *writer, const TirReduction *reduction, TirExprs totals,
+                               TirExprs operands)
+{
+    TirStmts out = {0};
+    TirRewrite names = {.context = writer->context};
+    FOR_EACH (statement, tir_fold_into(reduction, totals, operands)) {
+        if (statement->kind == TIR_LET)
+            tir_map(&names, statement->target,
+                    add_register(writer, &out, totals.items[0]->buffer->lanes, statement->value));
+        else
+            LIST_PUSH(writer->context, &out,
+                      tir_store(statement->target, tir_rewrite(&names, statement->value)));
+    }
+    return out;
+}
+
+/* A GPU folds whole tiles and reduces once at the end. A CPU reduces each, to keep the sums in registers. */
 static TirExprs write_reduction(Writer *writer, TirStmts *out, const Stage *stage, const Frame *outer,
                                 const Frame *frame, TirExprs loops)
 {
@@ -407,10 +459,15 @@ static TirExprs write_reduction(Writer *writer, TirStmts *out, const Stage *stag
     FOR_EACH (initial, values_in(writer, outer, stage->initials))
         LIST_PUSH(writer->context, &totals, add_register(writer, out, outer->lanes, initial));
     TirStmts body = {0}, after = {0};
-    for (int i = 0; lane != NULL && i < operands.count; i++) {
-        TirExpr *neutral = reduction->neutrals.items[i], *total = totals.items[i];
-        TirExpr *operand =
-            counts != NULL ? tir_select(TIR_SELECT, counts, operands.items[i], neutral) : operands.items[i];
+    if (lane == NULL) {
+        body = tir_guard(counts, fold_registers(writer, reduction, totals, operands));
+    } else if (!reduction->commutes) {
+        operands = best_of_lanes(writer, &body, reduction, frame, counts, operands);
+        tir_append(&body, fold_registers(writer, reduction, totals, operands));
+    }
+    for (int i = 0; lane != NULL && reduction->commutes && i < operands.count; i++) {
+        TirExpr *neutral = reduction->neutrals.items[i], *total = totals.items[i],
+                *operand = or_else(counts, operands.items[i], neutral);
         TirOperator op = reduction->combined.items[i]->op;
         bool reduces_last = writer->lowering->target.is_gpu && loops.count > 0;
         TirExpr *tile =
@@ -419,19 +476,6 @@ static TirExprs write_reduction(Writer *writer, TirStmts *out, const Stage *stag
             LIST_PUSH(writer->context, &body, tir_store(tile, tir_binary(op, tile, operand)));
         LIST_PUSH(writer->context, reduces_last ? &after : &body,
                   tir_store(total, tir_binary(op, total, reduce_lanes(tile, lane, op))));
-    }
-    if (lane == NULL) {
-        TirStmts folding = tir_fold_into(reduction, totals, operands);
-        TirRewrite names = {.context = writer->context};
-        FOR_EACH (statement, folding) {
-            if (statement->kind == TIR_LET)
-                tir_map(&names, statement->target,
-                        add_register(writer, &body, outer->lanes, statement->value));
-            else
-                LIST_PUSH(writer->context, &body,
-                          tir_store(statement->target, tir_rewrite(&names, statement->value)));
-        }
-        body = tir_guard(counts, body);
     }
     tir_append(out, in_loops(loops, body));
     tir_append(out, after);

@@ -425,11 +425,11 @@ static TirExpr *call_logic(Reader *reader, const Call *call, const char *name)
             result = tir_binary(name[1] == 'l' ? TIR_AND : TIR_OR, result, tir_as_expression(reader, item));
         return result;
     }
-    if (!is_among(name, " likely Not bitwise_not "))
+    if (!is_among(name, " likely assume Not bitwise_not "))
         return NULL;
     TirExpr *value = tir_as_expression(reader, tir_bind(reader, call, "value, dtype=")[0]);
-    return name[0] == 'l'   ? value
-           : name[0] == 'N' ? tir_not(value)
+    return name[0] == 'l' || name[0] == 'a' ? value
+           : name[0] == 'N'                 ? tir_not(value)
                             : tir_node(reader->context, TIR_BIT_NOT, value->dtype, TIR_LIST(value));
 }
 

@@ -214,6 +214,13 @@ static void read_branch(Place place, const Node *node)
     place.reader->names.count = outer_count;
 }
 
+static void add_nothing(Place *place, Span span)
+{
+    Context *context = place->reader->context;
+    add_statement(place, tir_statement(context, TIR_EVALUATE, span))->value =
+        tir_integer(context, TILEC_INT32, 0);
+}
+
 static void read_statement(Place *place, const Node *node, NodeList later)
 {
     Reader *reader = place->reader;
@@ -263,8 +270,7 @@ static void read_statement(Place *place, const Node *node, NodeList later)
         tir_define(reader, node->function.name, (Item){ITEM_MACRO, node->span, .node = node});
         break;
     case NODE_PASS:
-        add_statement(place, tir_statement(reader->context, TIR_EVALUATE, node->span))->value =
-            tir_integer(reader->context, TILEC_INT32, 0);
+        add_nothing(place, node->span);
         break;
     default:
         fail_at(reader->context, TILEC_ERROR_UNSUPPORTED, node->span,
@@ -302,6 +308,8 @@ void read_suite(Place place, NodeList suite)
             go_on_unless(&place, place.skips, suite.items[i]->span);
         read_statement(&place, suite.items[i], (NodeList){suite.items + i + 1, suite.count - i - 1});
     }
+    if (suite.count > 0 && place.statements->count == 0 && !place.is_in_block)
+        add_nothing(&place, suite.items[0]->span);
 }
 
 static TirExpr *add_flag(Place *place, const char *name)
