@@ -19,13 +19,13 @@ def ceil(x):
 
 
 def fma(x, y, z):
-    dtype = core.to_tensor(x * y + z).dtype
+    dtype = (core.to_tensor(x) * core.to_tensor(y) + core.to_tensor(z)).dtype
     x, y, z = core.cast(x, dtype), core.cast(y, dtype), core.cast(z, dtype)
     return ir.fma(x, y, z) if dtype.is_floating() else x * y + z
 
 
 def umulhi(x, y):
-    dtype = core.to_tensor(x + y).dtype
+    dtype = (core.to_tensor(x) + core.to_tensor(y)).dtype
     assert dtype.is_int() and dtype.primitive_bitwidth >= 32, (
         f"Expected dtype ['int32', 'int64', 'uint32', 'uint64'] but got {dtype}"
     )

@@ -303,6 +303,8 @@ const char *object_description(Front *front, const Object *object)
     if (object->kind == OBJECT_FOREIGN)
         return string_printf(context, object->foreign->kind == TILEC_OBJECT_NAME ? "'%s'" : "a Python '%s'",
                              object->foreign->text);
+    if (object->kind == OBJECT_RECORD && !object_is_constant(object))
+        return string_printf(context, "a %s", object->class->name + (object->class->name[0] == '_'));
     if (nouns[object->kind] == NULL)
         return object_repr(front, object);
     return string_printf(context, "%s %s", nouns[object->kind], object_repr(front, object));

@@ -132,6 +132,9 @@ static const Object *tl_permute(Front *front, const Call *call)
 static const Object *tl_join(Front *front, const Call *call)
 {
     const Object *a = tensor_argument(front, call, 0), *b = tensor_argument(front, call, 1);
+    bool differ_in_sign = language_type_is_integer(a->element) && language_type_is_integer(b->element) &&
+                          language_type_bits(a->element) == language_type_bits(b->element);
+    b = differ_in_sign ? tensor_convert(front, b, a->element) : b;
     if (a->element != b->element)
         front_reject(front, "both tensors must have one type, but have %s and %s", a->element->name,
                      b->element->name);

@@ -21,7 +21,7 @@ def show_type(A: tl.constexpr, B: tl.constexpr):
     tl.static_print((EXPRESSION).dtype)  # noqa: F821
 
 
-# Triton 3.6 prints the same for each.
+# The rules are those of Triton 3.6.
 @pytest.mark.parametrize(
     "a, b, expression, expected",
     [
@@ -46,6 +46,9 @@ def show_type(A: tl.constexpr, B: tl.constexpr):
         ("int8", "int8", "a / b", "fp32"),
         ("int8", "int8", "a // 3", "int8"),
         ("fp16", "int8", "tl.where(b > 0, a, 0)", "fp16"),
+        ("fp16", "fp16", "tl.fma(a, 2.0, b)", "fp32"),
+        ("int32", "int8", "tl.umulhi(a, 0xD2511F53)", "uint32"),
+        ("int8", "uint8", "tl.join(a, b)", "int8"),
         ("int8", "int8", "tl.sum(a)", "int32"),
         ("int1", "int8", "tl.sum(a)", "uint32"),
         ("fp16", "int8", "tl.sum(a)", "fp16"),
