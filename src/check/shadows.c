@@ -76,11 +76,16 @@ void forbid_shadow(Shadows *shadows, FaultKind kind, const Op *op, const Value *
     if (!shadows->is_suspect[value->id])
         return;
     Builder *builder = &shadows->rewriter.builder;
-    Value *shadow = shadow_of(shadows, value),
-          *bad = build_binary(builder, OP_LT, build_i32(builder, 0), shadow);
+    /* Most shadows come from scalars, such as a program's place in its group, and one test clears the tile. */
+    Value *shadow = shadow_of(shadows, value), *scalar = splat_source(shadow), *zero = build_i32(builder, 0);
+    Value *may_be_bad =
+        scalar != NULL ? build_binary(builder, OP_LT, zero, scalar) : build_bool(builder, true);
+    Block *test = build_block(builder, BLOCK_BRANCH);
+    Value *bad = build_binary(builder, OP_LT, zero, shadow);
     if (mask != NULL)
         bad = build_binary(builder, OP_AND, bad, rewritten(&shadows->rewriter, mask));
     build_fault_test(builder, add_site(shadows->checks, (Site){kind, op, value->type}), bad, shadow, NULL);
+    build_only_if(builder, may_be_bad, test);
 }
 
 /* The same op on the shadows picks the shadows of the same elements. */

@@ -1,7 +1,10 @@
 /* The list of the checker's passes, and the code that records a fault. */
 #include "check/sites.h"
 
+#include "check/sampling.h"
 #include "opt/opt.h"
+
+#include <string.h>
 
 int add_site(Checks *checks, Site site)
 {
@@ -46,19 +49,57 @@ static Value *build_lane_numbers(Builder *builder, const Type *like)
     return numbers;
 }
 
-static Block *empty_branch(Builder *builder)
+enum { NO_LANE = INT32_MAX, FINDING_PARTS = 3 };
+
+/* Tiles of one shape: the numbers of bad lanes or NO_LANE, then their two details. */
+typedef struct Findings {
+    Value *parts[FINDING_PARTS];
+} Findings;
+
+/* Goes through the lanes a sample at a time, keeping the first bad one for each place in the sample. Leaves the
+ * findings as they are if the tiles cannot be sampled. */
+static void search_in_samples(Builder *builder, Value *bad, Findings *findings)
 {
-    Block *block = build_block(builder, BLOCK_BRANCH);
-    build_yield(builder, 0, NULL);
-    return block;
+    Value *first_places = build_arange(builder, SAMPLE_LENGTH);
+    Value *count = build_i32(builder, element_count(bad->type) / SAMPLE_LENGTH), *initial[FINDING_PARTS];
+    for (int i = 0; i < FINDING_PARTS; i++)
+        initial[i] = build_integer(
+            builder, type_with_dtype(builder->context, first_places->type, findings->parts[i]->type->dtype),
+            NO_LANE);
+    Block *body = build_loop_body(builder, count, FINDING_PARTS, initial);
+    Value **kept = body->arguments.items + 1;
+    Value *places = build_binary(builder, OP_ADD,
+                                 build_with_integer(builder, OP_MUL, body->arguments.items[0], SAMPLE_LENGTH),
+                                 first_places);
+    Sampler sampler = {builder};
+    Value *is_bad = build_sample(&sampler, bad, places);
+    Value *next[] = {places, build_sample(&sampler, findings->parts[1], places),
+                     build_sample(&sampler, findings->parts[2], places)};
+    if (is_bad == NULL || next[1] == NULL || next[2] == NULL) {
+        builder_leave(builder);
+        return;
+    }
+    Value *is_first =
+        build_binary(builder, OP_AND, is_bad, build_with_integer(builder, OP_EQ, kept[0], NO_LANE));
+    for (int i = 0; i < FINDING_PARTS; i++)
+        next[i] = build_select(builder, is_first, next[i], kept[i]);
+    build_yield(builder, FINDING_PARTS, next);
+    const Op *loop = build_for(builder, count, initial, body,
+                               (Attributes){.loop = {.stage_count = 1, .unroll_factor = 1}});
+    memcpy((void *)findings->parts, (const void *)loop->results, sizeof findings->parts);
 }
 
 Value *build_fault_test(Builder *builder, int site, Value *bad, Value *first_detail, Value *second_detail)
 {
     const Type *word = scalar_type(builder->context, DTYPE_U64);
-    Value *numbers = build_lane_numbers(builder, bad->type), *none = build_i32(builder, INT32_MAX);
-    Value *lane = build_whole_reduction(builder, OP_MIN, build_select(builder, bad, numbers, none));
-    Value *is_found = build_binary(builder, OP_NE, lane, none), *zero = build_integer(builder, word, 0);
+    Value *none = build_i32(builder, NO_LANE), *zero = build_integer(builder, word, 0);
+    Findings findings = {{build_select(builder, bad, build_lane_numbers(builder, bad->type), none),
+                          first_detail != NULL ? first_detail : zero,
+                          second_detail != NULL ? second_detail : zero}};
+    if (element_count(bad->type) > SAMPLE_LENGTH)
+        search_in_samples(builder, bad, &findings);
+    Value *lane = build_whole_reduction(builder, OP_MIN, findings.parts[0]);
+    Value *is_found = build_binary(builder, OP_NE, lane, none);
 
     Block *claim = build_block(builder, BLOCK_BRANCH);
     Value *earlier = build_value(builder, OP_COMPARE_AND_SWAP, word,
@@ -70,13 +111,13 @@ Value *build_fault_test(Builder *builder, int site, Value *bad, Value *first_det
         store_in_state(builder, offsetof(CheckState, program) + (size_t)axis * sizeof(uint64_t),
                        build_program_id(builder, axis), is_first);
     store_in_state(builder, offsetof(CheckState, lane), lane, is_first);
-    Value *picked = build_binary(builder, OP_EQ, numbers, build_select(builder, is_first, lane, none));
-    if (first_detail != NULL)
-        store_in_state(builder, offsetof(CheckState, details[0]), first_detail, picked);
-    if (second_detail != NULL)
-        store_in_state(builder, offsetof(CheckState, details[1]), second_detail, picked);
-    build_yield(builder, 0, NULL);
-    build_if(builder, is_found, claim, empty_branch(builder));
+    Value *picked = build_binary(builder, OP_EQ, findings.parts[0],
+                                 build_select(builder, is_first, lane, build_i32(builder, -1)));
+    for (size_t i = 0; i < 2; i++)
+        if ((i == 0 ? first_detail : second_detail) != NULL)
+            store_in_state(builder, offsetof(CheckState, details) + i * sizeof(uint64_t),
+                           findings.parts[1 + i], picked);
+    build_only_if(builder, is_found, claim);
     return build_not(builder, is_found);
 }
 

@@ -31,6 +31,7 @@ typedef struct Expansion {
     const int *uses;
     Value ***registers; /* by old id, for tiles */
     struct Workers *workers;
+    bool has_stored_copy; /* one that was too narrow for the copy engine */
 } Expansion;
 
 typedef void Expander(Expansion *expansion, const Op *op);
@@ -149,8 +150,8 @@ Expander expand_elementwise, expand_arange, expand_broadcast, expand_reshape, ex
     expand_convert, expand_reduce, expand_scan, expand_dot, expand_load, expand_store, expand_atomic,
     expand_allocate, expand_index_buffer, expand_view_buffer, expand_read_buffer, expand_write_buffer,
     expand_gather_buffer, expand_scatter_buffer, expand_copy_to_buffer, expand_wait, expand_mbarrier_change,
-    expand_tensor_map, expand_tensor_copy, expand_warp_dot, expand_warpgroup_dot, expand_specialize,
-    expand_turn;
+    expand_arrival_after_copies, expand_tensor_map, expand_tensor_copy, expand_warp_dot, expand_warpgroup_dot,
+    expand_specialize, expand_turn;
 
 /* Expands the whole function if it has a `specialize`, and says whether it has. */
 bool expand_with_workers(Expansion *expansion);

@@ -43,6 +43,18 @@ void expand_mbarrier_change(Expansion *expansion, const Op *op)
     build_effect(expansion->builder, op->opcode, 2, operands, op->attributes);
 }
 
+/* The copy engine's arrival does not release a thread's own stores. Where a copy was made of those, the engine
+ * only holds the phase open, and the thread arrives itself. */
+void expand_arrival_after_copies(Expansion *expansion, const Op *op)
+{
+    Builder *builder = expansion->builder;
+    Value *mbarrier = rewritten(&expansion->rewriter, op->operands[0]);
+    bool only_arrives = op->attributes.sync.only_arrives;
+    build_mbarrier_arrive_after_copies(builder, mbarrier, only_arrives && !expansion->has_stored_copy);
+    if (only_arrives && expansion->has_stored_copy)
+        build_mbarrier_arrive(builder, mbarrier, NULL, (SyncAttributes){.count = 1});
+}
+
 void expand_tensor_map(Expansion *expansion, const Op *op)
 {
     Builder *builder = expansion->builder;

@@ -196,6 +196,7 @@ void expand_copy_to_buffer(Expansion *expansion, const Op *op)
             build_effect(builder, OP_COPY, VALUES(target, source.address, source.predicate), attributes);
             continue;
         }
+        expansion->has_stored_copy = true;
         build_read(builder, source, view.element, NULL, values);
         build_write(builder, (ThreadAccess){SPACE_SHARED, target, .count = walk.count}, values);
     }

@@ -21,7 +21,7 @@ static void warn_of_narrow_offsets(const Compilation *compilation)
     }
 }
 
-void prepare_checks(Compilation *compilation)
+const Checks *prepare_checks(Compilation *compilation)
 {
     Function *source = compilation->source;
     if (!setting_is_on("TILEC_CHECK"))
@@ -31,8 +31,8 @@ void prepare_checks(Compilation *compilation)
                 source->level != LEVEL_TILES ? "places its own data in threads; TILEC_BACKEND=sim checks that"
                                              : "has too many arguments");
     else
-        compilation->variant->checks =
-            add_checks(&compilation->source, compilation->target.backend == BACKEND_INTERP);
+        return add_checks(&compilation->source, compilation->target.backend == BACKEND_INTERP);
+    return NULL;
 }
 
 typedef struct CheckedRun {

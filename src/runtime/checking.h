@@ -6,7 +6,7 @@
 
 /* Adds the checks to the compilation's source, if they are asked for. If not, it only warns of a tensor that
  * is too large for the offsets into it. */
-void prepare_checks(Compilation *compilation);
+const struct Checks *prepare_checks(Compilation *compilation);
 
 /* Runs a variant that has checks, waits for it, and reports its first fault. */
 tilec_status run_checked(const Variant *variant, const Binding *binding, tilec_report **report);

@@ -214,7 +214,7 @@ static void build(Context *context, void *argument)
     Compilation *compilation = argument;
     variant_create(context, compilation->binding, &compilation->target, &compilation->variant);
     survey_accesses(compilation);
-    prepare_checks(compilation);
+    compilation->variant->checks = prepare_checks(compilation);
     generate(compilation);
     if (compilation->plan != NULL)
         compilation->variant->host_code = host_code_of(compilation->variant, compilation->plan);
@@ -317,6 +317,8 @@ static const char *generated_text(Compilation *compilation, tilec_format format)
 
 static const char *stage_text(Compilation *compilation, tilec_format format)
 {
+    if (format != TILEC_FORMAT_SOURCE_IR)
+        prepare_checks(compilation);
     switch (format) {
     case TILEC_FORMAT_SOURCE_IR:
         return function_text(compilation->source);

@@ -70,6 +70,20 @@ def test_pointers_carried_round_a_loop(backend):
     assert "program (0, 0, 0) updates element 0 of 'out', which has 0" in fault(total, (1,), x, out[:0], 6, 8)
 
 
+def test_lane_of_a_large_tile(backend):
+    @triton.jit
+    def kernel(x, rows, out, n):
+        i, j = tl.load(rows + tl.arange(0, 32)), tl.arange(0, 64)
+        tile = tl.load(x + (j[:, None] + i[None, :] * 64).T, j[None, :] < n)
+        tl.store(out + j, tl.sum(tile, 0))
+
+    x, rows, out = np.ones(40 * 64 + 50, np.int32), np.arange(32, dtype=np.int32), np.zeros(64, np.int32)
+    rows[[21, 29]] = 40
+    kernel[(1,)](x, rows, out, 50)
+    assert out.tolist() == [32] * 50 + [0] * 14
+    assert "lane (21, 50), reads element 2610 of 'x', which has 2610" in fault(kernel, (1,), x, rows, out, 52)
+
+
 def test_gathers_blocks_and_chosen_pointers(backend):
     @triton.jit
     def kernel(a, b, indices, out, n):

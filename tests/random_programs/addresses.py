@@ -55,7 +55,7 @@ class Addresses(Writer):
 
     def within(self, x):
         """A value near the middle or the ends of the expression's range, as a limit would be."""
-        low, high = max(x.low, -(2**31)), min(x.high, 2**31 - 2)
+        low, high = (int(max(-(2**31), min(end, 2**31 - 2))) for end in (x.low, x.high))
         value = self.pick(
             [self.between(low, high), self.between((low + high) // 2, high), high + 1, high, low]
         )

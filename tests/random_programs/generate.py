@@ -46,7 +46,8 @@ class Generator(Addresses):
                 self.rearranged: 3 * (rank > 0),
                 self.reduced: 4 * (is_number and rank < 4 and room > 1),
                 self.scanned: 1.5 * (is_number and rank > 0),
-                self.product: 6 * (is_number and rank in (2, 3) and min(shape[-2:]) >= 8),
+                self.product: 6
+                * (is_number and rank in (2, 3) and min(shape[-2:]) >= 8 and math.prod(shape[:-2]) <= 4),
                 self.looped: 2.5 * (len(self.blocks) < 3),
                 self.accumulated: 1 * (len(self.blocks) < 2 and is_number),
                 self.branched: 1 * (len(self.blocks) < 4),

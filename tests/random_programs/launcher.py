@@ -16,6 +16,7 @@ import tilec
 import tilec.language
 
 LARGE_BYTES = 9 << 20
+MAX_PTX_BYTES = 200_000  # the driver would take many seconds over more
 MARGIN, FILLER = 64, 0xA5
 
 
@@ -129,7 +130,12 @@ class Child:
         for index, (_, window) in enumerate(placed * on_gpu):
             self.gpu.send(index, window)
         options = program.options | ({} if target == "cuda" else {"_target": target})
-        load_kernel(program.source)[program.grid](*map(argument, program.arguments.values()), **options)
+        kernel, arguments = load_kernel(program.source), [*map(argument, program.arguments.values())]
+        if on_gpu:
+            compiled = kernel.warmup(*arguments, grid=program.grid, **options | {"_target": "sim"})
+            if len(compiled.asm["ptx"]) > MAX_PTX_BYTES:
+                return TOO_LARGE
+        kernel[program.grid](*arguments, **options)
         for index, (_, window) in enumerate(placed * on_gpu):
             self.gpu.fetch(index, window)
         failures = (compare(program, i, placed[i][1], final) for i, final in enumerate(expected))

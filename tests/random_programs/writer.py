@@ -52,7 +52,7 @@ def expression(text, dtype, shape, *values):
     """`values` include the least and the greatest that it would have if nothing wrapped or rounded."""
     least, greatest = whole_range(dtype)
     if values and all(least <= value <= greatest for value in values):
-        return Expression(text, dtype, shape, min(values), max(values))
+        return Expression(text, dtype, shape, int(min(values)), int(max(values)))
     return Expression(text, dtype, shape, *((-math.inf, math.inf) if floats(dtype) else (least, greatest)))
 
 
