@@ -194,6 +194,8 @@ static const char *placeholder(CPrinter *printer, const Filling *filling, char k
         return piece_type(printer, elements, filling->piece);
     case 'V':
         return piece_type(printer, first, filling->piece);
+    case 'W':
+        return c_value(printer, op->operands[0]);
     case 'E':
         return element_name(elements->dtype);
     case 'M':

@@ -62,6 +62,15 @@ static Value *access_adjacent(const Access *access, Value *first)
     return NULL;
 }
 
+static Value *access_every_other(const Access *access, Value *first)
+{
+    Lowering *lowering = access->scope->lowering;
+    if (access->op->opcode == OP_LOAD)
+        return load_every_other(lowering, first, access->mask, access->values);
+    store_every_other(lowering, first, access->mask, access->values);
+    return NULL;
+}
+
 static Value *access_anywhere(const Access *access)
 {
     Lowering *lowering = access->scope->lowering;
@@ -134,6 +143,8 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
     Line line = trace_line(&scope->tracer, op->operands[0], run);
     if (line.first != NULL && is_constant(line.step, 1))
         return access_simply_if(&access, access_adjacent, line.first, line.holds);
+    if (line.first != NULL && is_constant(line.step, 2))
+        return access_simply_if(&access, access_every_other, line.first, line.holds);
     if (line.first == NULL || !is_constant(line.step, 0) || is_constant(line.holds, 1) ||
         op->opcode != OP_LOAD)
         return access_anywhere(&access);
@@ -179,6 +190,24 @@ static Value *split_elements(Scope *scope, const Value *half, const Run *run)
     return elements_at(scope, half->op->operands[0], &in_whole);
 }
 
+/* The start of the one vector of the source that a run of a gather reads from, or NULL. That is so for a small
+ * table, and for the exchanges of a sorting network, whose indices are the run's own with some bits flipped. */
+static Value *gathered_vector(Scope *scope, const Op *op, const Run *run)
+{
+    Lowering *lowering = scope->lowering;
+    Builder *builder = lowering->builder;
+    int extent = op->operands[0]->type->shape[op->attributes.axis];
+    const Op *flip = defined_by(op->operands[1], OP_XOR);
+    if (extent <= lowering->lanes)
+        return build_i64(builder, 0);
+    if (flip == NULL || view_in_scope(scope, op->operands[1]) != NULL || !splat_source(flip->operands[1]) ||
+        !defined_by(flip->operands[0], OP_ARANGE) || run->axis != 0 || !run->is_aligned)
+        return NULL;
+    Value *bits = build_cast(builder, elements_at(scope, flip->operands[1], run), DTYPE_I64);
+    return build_with_integer(builder, OP_AND, build_binary(builder, OP_XOR, run->index[0], bits),
+                              extent - lowering->lanes);
+}
+
 static Value *gathered_elements(Scope *scope, const Op *op, const Run *run)
 {
     Lowering *lowering = scope->lowering;
@@ -190,6 +219,14 @@ static Value *gathered_elements(Scope *scope, const Op *op, const Run *run)
     start.index[axis] = build_i64(builder, 0);
     Value *indices = build_cast(builder, elements_at(scope, op->operands[1], run), DTYPE_I32);
     indices = build_with_integer(builder, OP_AND, indices, source->type->shape[axis] - 1);
+    bool shares_row = indices->type->rank > 0 && run->axis == axis && view->strides[axis] == 1;
+    Value *vector = shares_row ? gathered_vector(scope, op, run) : NULL;
+    if (vector != NULL) {
+        Value *table = load_vector(
+            lowering, build_offset(builder, view_address(lowering, view, source->type, &start), vector), NULL,
+            NULL);
+        return build_value(builder, OP_INDEX_LANES, table->type, VALUES(table, indices), NO_ATTRIBUTES);
+    }
     Value *offsets = build_with_integer(builder, OP_MUL, indices, view->strides[axis]);
     if (run->axis != NO_AXIS && run->axis != axis)
         offsets = build_binary(

@@ -67,6 +67,7 @@ static bool keeps_width(const Op *op)
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
+#define GATHER(size) "{mask m=@1;@r=@2;asm(\"vpgatherq" size " (,%2,1),%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):\"v\"(@0):\"memory\");}"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
 
 /* The first row that fits is taken. */
@@ -180,6 +181,11 @@ static const Instruction instructions[] = {
     {OP_CAST, VECTORS, WIDE, "@r=__builtin_convertvector(@0,@T);", .results = WIDE},
     {OP_CAST, PORTABLE, ANY, "@r=__builtin_convertvector(@0,@T);"},
 
+    {OP_INDEX_LANES, X86, ANY, "asm(\"vpermps %2,%1,%0\":\"=v\"(@r):\"v\"(@1),\"v\"(@0));", .results = INTS_32 | ONLY(F32)},
+    {OP_INDEX_LANES, SCALAR, ANY, "@r=((@E*)&@W)[@1&(sizeof @W/sizeof(@E)-1)];"},
+
+    {OP_LOAD, AVX512, INTS_32 | ONLY(F32), GATHER("d")},
+    {OP_LOAD, AVX512, INTS_64 | ONLY(F64), GATHER("q")},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(volatile @E*)@0:@2;asm volatile(\"\":::\"memory\");", is_volatile},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(@E*)@0:@2;"},
     {OP_STORE, SCALAR, ANY, "if(@1)*(@E*)@0=@2;"},

@@ -3,7 +3,7 @@
  * A template is a statement in which these stand for C text. "The elements" are the result's, or those that a
  * store writes.
  *
- *     @r  the result                      @0 @1...  the operands
+ *     @r  the result                      @0 @1...  the operands; @W is all of operand 0
  *     @T  the elements' type              @E  the type of one of them
  *     @V  operand 0's type                @M  the type of a comparison of one register
  *     @w  the elements' bits              @b  their bytes in one register; for `offset`, a pointee's

@@ -300,6 +300,7 @@ static Value *legal_form(Rewriter *rewriter, const Op *op)
         return legalize_elementwise(rewriter, op, rewritten_operands(rewriter, op));
     switch (op->opcode) {
     case OP_PICK_LANES:
+    case OP_INDEX_LANES:
     case OP_FIRST_LANE:
         return dtype_bits(op->results[0]->type->dtype) < 32
                    ? build_narrow_move(rewriter, op, rewritten_operands(rewriter, op))

@@ -54,6 +54,49 @@ void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values
                  VALUES(pointer, mask_vector(lowering, mask), as_vector(lowering, values)), attributes);
 }
 
+/* One half of a vector's lanes, each twice over. */
+static Value *doubled(Lowering *lowering, Value *vector, int half)
+{
+    uint8_t lanes[MAX_LANES];
+    for (int lane = 0; lane < lowering->lanes; lane++)
+        lanes[lane] = (uint8_t)((half * lowering->lanes + lane) / 2);
+    return splat_source(vector) != NULL ? vector : pick_lanes(lowering, vector, vector, lanes);
+}
+
+static Value *even_lanes_where(Lowering *lowering, Value *mask, int half)
+{
+    Builder *builder = lowering->builder;
+    Value *is_even = build_with_integer(
+        builder, OP_EQ, build_with_integer(builder, OP_AND, lane_numbers(lowering, DTYPE_I32), 1), 0);
+    return build_binary(builder, OP_AND, is_even, doubled(lowering, mask_vector(lowering, mask), half));
+}
+
+static Value *half_way_on(Lowering *lowering, Value *pointer, int half)
+{
+    return build_offset(lowering->builder, pointer,
+                        build_i64(lowering->builder, (int64_t)half * lowering->lanes));
+}
+
+Value *load_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *other)
+{
+    Value *halves[2];
+    uint8_t lanes[MAX_LANES];
+    for (int lane = 0; lane < lowering->lanes; lane++)
+        lanes[lane] = (uint8_t)(2 * lane);
+    for (int half = 0; half < 2; half++)
+        halves[half] = load_vector(lowering, half_way_on(lowering, pointer, half),
+                                   mask != NULL ? even_lanes_where(lowering, mask, half) : NULL, NULL);
+    Value *loaded = pick_lanes(lowering, halves[0], halves[1], lanes);
+    return mask != NULL ? build_select(lowering->builder, mask, loaded, other) : loaded;
+}
+
+void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *values)
+{
+    for (int half = 0; half < 2; half++)
+        store_vector(lowering, half_way_on(lowering, pointer, half), even_lanes_where(lowering, mask, half),
+                     doubled(lowering, as_vector(lowering, values), half), false);
+}
+
 Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state)
 {
     Loop loop = {build_i64(lowering->builder, 0), count, .state_count = state_count, .state = state};

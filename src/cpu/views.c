@@ -103,31 +103,6 @@ static Value *spread_pointers(Lowering *lowering, Value *first, int64_t stride)
                         build_with_integer(builder, OP_MUL, lane_numbers(lowering, DTYPE_I32), stride));
 }
 
-/* Pairs, as `split` and `join` make them, are common enough to deserve two vectors and a shuffle. */
-static Value *read_every_other(Lowering *lowering, Value *address)
-{
-    uint8_t lanes[MAX_LANES];
-    for (int lane = 0; lane < lowering->lanes; lane++)
-        lanes[lane] = (uint8_t)(2 * lane);
-    Value *second = build_offset(lowering->builder, address, build_i64(lowering->builder, lowering->lanes));
-    Value *low = load_vector(lowering, address, NULL, NULL);
-    return pick_lanes(lowering, low, load_vector(lowering, second, NULL, NULL), lanes);
-}
-
-static void write_every_other(Lowering *lowering, Value *address, Value *values)
-{
-    Builder *builder = lowering->builder;
-    Value *odd = build_with_integer(builder, OP_AND, lane_numbers(lowering, DTYPE_I32), 1);
-    for (int half = 0; half < 2; half++) {
-        uint8_t lanes[MAX_LANES];
-        for (int lane = 0; lane < lowering->lanes; lane++)
-            lanes[lane] = (uint8_t)((half * lowering->lanes + lane) / 2);
-        store_vector(
-            lowering, build_offset(builder, address, build_i64(builder, (int64_t)half * lowering->lanes)),
-            build_with_integer(builder, OP_EQ, odd, 0), pick_lanes(lowering, values, values, lanes), false);
-    }
-}
-
 Value *read_view(const Scope *scope, const View *view, const Type *type, const Run *run)
 {
     Lowering *lowering = scope->lowering;
@@ -138,7 +113,7 @@ Value *read_view(const Scope *scope, const View *view, const Type *type, const R
     if (stride == 1)
         return load_vector(lowering, address, NULL, NULL);
     if (stride == 2)
-        return read_every_other(lowering, address);
+        return load_every_other(lowering, address, NULL, NULL);
     return build_load(lowering->builder, spread_pointers(lowering, address, stride), scope->active, NULL,
                       (MemoryAttributes){0});
 }
@@ -152,8 +127,8 @@ void write_view(const Scope *scope, const View *view, const Type *type, const Ru
         build_store(lowering->builder, address, NULL, values, (MemoryAttributes){0});
     else if (stride == 1)
         store_vector(lowering, address, scope->active, values, false);
-    else if (stride == 2 && scope->active == NULL)
-        write_every_other(lowering, address, as_vector(lowering, values));
+    else if (stride == 2)
+        store_every_other(lowering, address, scope->active, values);
     else
         build_store(lowering->builder, spread_pointers(lowering, address, stride), scope->active, values,
                     (MemoryAttributes){0});

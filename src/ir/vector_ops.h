@@ -9,8 +9,10 @@
     /* As `load` and `store`, through one pointer to adjacent elements. CACHE_STREAMING bypasses the caches. */ \
     X(VECTOR_LOAD,  "vector_load",  3, TRAIT_READS,  NULL, describe_memory) \
     X(VECTOR_STORE, "vector_store", 3, TRAIT_WRITES, NULL, describe_memory) \
-    /* (a, b): lane i is lane `.lanes[i]` of the two laid end to end. Not for bools. */ \
+    /* (a, b): lane i is lane `.lanes[i]` of the two laid end to end. */ \
     X(PICK_LANES,   "pick_lanes",   2, TRAIT_PURE,   NULL, describe_lanes) \
+    /* (a, i32 indices): lane i is a's lane `indices[i]`, modulo their number. */ \
+    X(INDEX_LANES,  "index_lanes",  2, TRAIT_PURE,   NULL, NULL) \
     X(FIRST_LANE,   "first_lane",   1, TRAIT_PURE,   NULL, NULL) \
     /* (pointer): starts to fetch a line, wherever it is; into the second-level cache for CACHE_GLOBAL. */ \
     X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \

@@ -194,3 +194,24 @@ def test_products_in_every_form(vectors, dtype, orders, blocks):
     strides = [tuple(stride // x.itemsize for stride in x.strides) for x in (a, b)]
     product[triton.cdiv(m, blocks[0]), triton.cdiv(n, blocks[1])](a, b, c, m, n, k, *strides, dtype, *blocks)
     np.testing.assert_array_equal(c, a @ b + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.float64])
+def test_pairs_tables_and_exchanges_stay_in_registers(vectors, dtype):
+    @triton.jit
+    def shuffle(x, picks, out, n):
+        i = tl.arange(0, 64)
+        even, odd = tl.load(x + 2 * i, mask=i < n, other=9), tl.load(x + 2 * i + 1, mask=i % 3 == 0)
+        tl.store(out + 2 * i + 1, even + odd, mask=i != 5)
+        tl.store(out + 128 + i, tl.gather(tl.load(x + tl.arange(0, 4)), tl.load(picks + i) % 4, 0))
+        tl.store(out + 192 + i, tl.gather(even, i ^ 21, 0))
+        tl.store(out + 256 + i, tl.load(x + tl.load(picks + i), mask=i < n, other=3))
+
+    x, i = whole_numbers(128, dtype=dtype), np.arange(64)
+    picks, out = np.random.default_rng(2).integers(0, 128, 64), np.full(320, 77, dtype)
+    shuffle[(1,)](x, picks, out, 37)
+    even = np.where(i < 37, x[::2], 9)
+    sums = np.where(i != 5, even + np.where(i % 3 == 0, x[1::2], 0), 77)
+    pairs = np.stack([np.full(64, 77), sums], 1)
+    expected = [pairs.ravel(), x[picks % 4], even[i ^ 21], np.where(i < 37, x[picks], 3)]
+    np.testing.assert_array_equal(out, np.concatenate(expected))
