@@ -6,7 +6,16 @@ floats.
 """
 
 from . import coefficients, core, floats, ir
-from .coefficients import LN_2, LOG2_E, SPLIT_LN_2, SPLIT_LN_10, SPLIT_LOG10_E, SPLIT_TWO_THIRDS, SQRT_HALF
+from .coefficients import (
+    LN_2,
+    LOG2_E,
+    SPLIT_LN_2,
+    SPLIT_LN_10,
+    SPLIT_LOG2_E,
+    SPLIT_LOG10_E,
+    SPLIT_TWO_THIRDS,
+    SQRT_HALF,
+)
 from .floats import INFINITY, NAN, pick, polynomial, split_constant, two_product, two_sum
 
 # ---- Exponentials ----
@@ -30,8 +39,21 @@ def _exp_parts(x):
     return ir.fma(ir.fma(polynomial(r, coefficients.EXP), r, 1.0), r, 1.0), n
 
 
+def _whole_and_power(x, y, shift=0):
+    """(n, 2^(n + shift)) for the whole n nearest to x y, where that power is a normal number.
+
+    Its exponent field is then the low bits of the sum that rounds, which is cheaper than `ir.scale` on most machines."""
+    offset = floats.rounder(x) + floats.exponent_bias(x) + shift
+    biased = ir.fma(x, y, offset)
+    return biased - offset, floats.from_bits(floats.bits(biased) << floats.fraction_bits(x))
+
+
 def exp(x):
-    return ir.scale(*_exp_parts(x))
+    if not floats.has_fast_instructions(x):
+        return ir.scale(*_exp_parts(x))
+    n, power = _whole_and_power(floats.clamp(x, -87.0, 87.0), LOG2_E)
+    high, low = split_constant(x, SPLIT_LOG2_E)
+    return ir.fast_exp2(ir.fma(x, low, ir.fma(x, high, -n))) * power
 
 
 def half_exp(x):
@@ -67,12 +89,9 @@ def exp10(x):
 
 
 def _half_expm1(x):
-    """(exp(x) - 1) / 2, where 2^(n-1) is a normal number: its exponent field is then the low bits of
-    `biased`."""
-    offset = floats.rounder(x) + floats.exponent_bias(x) - 1
-    biased = ir.fma(x, LOG2_E, offset)
-    r = _less_multiple_of_ln_2(x, biased - offset)
-    power = floats.from_bits(floats.bits(biased) << floats.fraction_bits(x))
+    """(exp(x) - 1) / 2, for x from -50 to where exp(x) overflows."""
+    n, power = _whole_and_power(x, LOG2_E, -1)
+    r = _less_multiple_of_ln_2(x, n)
     return ir.fma(power, ir.fma(r * r, polynomial(r, coefficients.EXP), r), power - 0.5)
 
 
@@ -115,9 +134,11 @@ def log2(x):
 
 
 def log1p(x):
-    e = floats.decompose(1 + x, SQRT_HALF)[1]
-    f = ir.scale(x, -e) + (ir.scale(1.0, -e) - 1)  # (1 + x) / 2^e - 1, without rounding 1 + x
-    return core.where(x == 0, x, _at_log_limits(1 + x, ir.fma(e, LN_2, f + _log1p_excess(f))))
+    m, e = floats.decompose_normal(1 + x, SQRT_HALF)
+    # f = (1 + x) / 2^e - 1, without rounding 1 + x. The scale is 4 / 2^e, which is normal for every e.
+    scale = floats.from_bits(floats.bits(m) - floats.bits(1 + x) + floats.bits(core.full([], 4.0, x.dtype)))
+    f = ir.fma(0.25 * x, scale, ir.fma(0.25, scale, -1.0))
+    return core.where(ir.abs(x) < 2.0**-60, x, _at_log_limits(1 + x, ir.fma(e, LN_2, f + _log1p_excess(f))))
 
 
 def log_as_pair(x):
@@ -158,14 +179,25 @@ def log10(x):
 # ---- Powers ----
 
 
+def _single_power(base, y):
+    """2^(y log2(base)) for float32, in float64 but with only the 33 bits that it needs."""
+    m, e = floats.decompose(base, SQRT_HALF)
+    f = (m - 1).to(core.float64)
+    logarithm = ir.fma(f, polynomial(f, coefficients.POWER_LOG2), _at_log_limits(base, e).to(core.float64))
+    t = y.to(core.float64) * logarithm
+    n, power = _whole_and_power(t, 1.0)
+    size = (ir.fma(t - n, polynomial(t - n, coefficients.POWER_EXP2), 1.0) * power).to(core.float32)
+    return core.where(t > 200, INFINITY, core.where(t < -200, 0.0, size))
+
+
+def _double_power(base, y):
+    logarithm, logarithm_low = log_as_pair(base)
+    high, low = two_product(y, logarithm)
+    return exp_of_pair(high, ir.fma(y, logarithm_low, low))
+
+
 def pow(x, y):
-    base = ir.abs(x)
-    if x.dtype.is_fp32():
-        size = exp2(y.to(core.float64) * log2(base.to(core.float64))).to(core.float32)
-    else:
-        logarithm, logarithm_low = log_as_pair(base)
-        high, low = two_product(y, logarithm)
-        size = exp_of_pair(high, ir.fma(y, logarithm_low, low))
+    size = pick(x, _single_power, _double_power)(ir.abs(x), y)
     size = core.where((y == 0) | (x == 1) | ((x == -1) & (y == y)), 1.0, size)
     is_complex = (x < 0) & (x > -INFINITY) & (ir.truncate(y) != y)
     return core.where(is_complex, NAN, core.where(floats.is_odd(y), floats.times_sign(size, x), size))

@@ -88,14 +88,17 @@ def rounder(x):
     return 1.5 * 2.0 ** fraction_bits(x)
 
 
+def decompose_normal(x, lowest):
+    """(m, e), both floats, with x = m * 2^e and lowest <= m < 2 * lowest, for a normal x > 0."""
+    power = (bits(x) - bits(core.full([], lowest, x.dtype))) >> fraction_bits(x)
+    return from_bits(bits(x) - (power << fraction_bits(x))), power.to(core.int32).to(x.dtype)
+
+
 def decompose(x, lowest=1.0):
-    """(m, e), both floats, with x = m * 2^e and lowest <= m < 2 * lowest, for finite x > 0."""
-    width = fraction_bits(x)
+    """The same for a subnormal x too."""
     is_subnormal = x < 2.0 ** (1 - exponent_bias(x))
-    word = bits(core.where(is_subnormal, x * 2.0**width, x))
-    power = (word - bits(core.full([], lowest, x.dtype))) >> width
-    exponent = power.to(core.int32).to(x.dtype)
-    return from_bits(word - (power << width)), core.where(is_subnormal, exponent - width, exponent)
+    m, e = decompose_normal(core.where(is_subnormal, x * 2.0 ** fraction_bits(x), x), lowest)
+    return m, core.where(is_subnormal, e - fraction_bits(x), e)
 
 
 def exponent(x):

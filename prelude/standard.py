@@ -75,7 +75,7 @@ def interleave(a, b):
 
 def flip(x, dim=None):
     axis = _axis_of(x, dim)
-    return core.gather(x, core.broadcast_to(x.shape[axis] - 1 - _positions(x, axis), x.shape), axis)
+    return core.gather(x, core.broadcast_to(_positions(x, axis) ^ (x.shape[axis] - 1), x.shape), axis)
 
 
 # ---- Sums and products ----
@@ -256,12 +256,12 @@ def _merge_runs(keys, step, run, extent, descending):
     Runs shorter than the axis go up and down in turn, so that each two are bitonic."""
     position = core.arange(0, keys.numel)
     falls = descending if run == extent else position & (run * step) != 0
-    distance = run * step // 2
-    while distance >= step:
+    # A GPU must know each distance. On a CPU a loop is as fast, and far less code.
+    for level in range(_log2(run)) if ir.is_gpu() else core.range(_log2(run)):
+        distance = run * step // 2 >> level
         partners = _partners(keys, distance)
         takes_larger = (position & distance != 0) != falls
         keys = core.where(takes_larger, ir.max(keys, partners), ir.min(keys, partners))
-        distance = distance // 2
     return keys
 
 

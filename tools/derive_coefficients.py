@@ -124,6 +124,8 @@ TABLES = [
     Table("ATANH", "(2 atanh(s) - 2s) / s^3, in s^2", of_root(lambda s: 2 * (mp.atanh(s) - s) / s**3), 0, 0.0295, 0, 7, itself),
     Table("ATANH_TAIL", "(2 atanh(s) - 2s - 2s^3/3) / s^5, in s^2",
           of_root(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), 0, 0.0295, 0, 8, lambda z: z * z),
+    Table("POWER_LOG2", "log2(1 + f) / f", lambda f: mp.log(1 + f, 2) / f, -0.293, 0.4143, 0, 13),
+    Table("POWER_EXP2", "(2^r - 1) / r", lambda r: (2**r - 1) / r, -0.5, 0.5, 0, 6, itself),
     Table("SIN", "(sin(r) - r) / r^3, in r^2", of_root(lambda r: (mp.sin(r) - r) / r**3), 0, 0.64, 3, 6, itself),
     Table("COS", "(cos(r) - 1) / r^2, in r^2", of_root(lambda r: (mp.cos(r) - 1) / r**2), 0, 0.64, 4, 7, itself),
     Table("ASIN", "(asin(s) - s) / s^3, in s^2", of_root(lambda s: (mp.asin(s) - s) / s**3), 0, 0.25, 5, 12, itself),
@@ -182,7 +184,7 @@ def constant_lines() -> Iterator[str]:
     yield "\n# (nearest, remainder) in float32, then in float64"
     split = {
         "PI": mp.pi, "HALF_PI": mp.pi / 2, "LN_2": mp.ln2, "LN_10": mp.ln10, "LOG10_E": 1 / mp.ln10,
-        "TWO_THIRDS": mp.mpf(2) / 3,
+        "LOG2_E": 1 / mp.ln2, "TWO_THIRDS": mp.mpf(2) / 3,
     }  # fmt: skip
     for name, value in split.items():
         single, double = to_single(value), float(value)

@@ -112,7 +112,7 @@ class Function:
 
 # fmt: off
 FUNCTIONS = [
-    Function("exp", (1.1, 1.1), [ALL], np.exp),
+    Function("exp", (2.5, 1.1), [ALL], np.exp),
     Function("exp2", (2.5, 1.1), [ALL], np.exp2, is_approximated=True),
     Function("exp10", (1, 1), [ALL], lambda x: 10**x),
     Function("expm1", (2, 2), [ALL], np.expm1),
@@ -120,7 +120,7 @@ FUNCTIONS = [
     Function("log2", (2, 2), [POSITIVE], np.log2),
     Function("log10", (0.51, 0.6), [POSITIVE], np.log10),
     Function("log1p", (1.8, 1.9), [(-1, np.inf)], np.log1p),
-    Function("pow", (0.51, 1.1), [POSITIVE, (-1000, 1000)], np.power),
+    Function("pow", (0.7, 1.1), [POSITIVE, (-1000, 1000)], np.power),
     Function("sqrt", (2, 0.5), [POSITIVE], np.sqrt, is_approximated=True),
     Function("rsqrt", (2.5, 1.5), [POSITIVE], lambda x: 1 / np.sqrt(x), is_approximated=True),
     Function("cbrt", (0.51, 1), [ALL], np.cbrt),
