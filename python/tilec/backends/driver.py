@@ -132,6 +132,10 @@ class CudaDriver(DriverBase):
     @classmethod
     @functools.cache
     def is_active(cls) -> bool:
+        # A forked process, such as Inductor's workers, cannot start the driver, but PyTorch remembers.
+        torch = sys.modules.get("torch")
+        if torch and hasattr(torch, "cuda") and torch.cuda.is_available():
+            return torch.version.hip is None
         try:
             return gpu_info(0).target.startswith("sm_")
         except RuntimeError:
