@@ -216,7 +216,7 @@ enum {
     TILEC_DEPENDENT = 16,   /* on a GPU, the launch may overlap the end of the one before it */
 };
 
-/* One launch. Every field may be zero. */
+/* One launch. Every field but the first may be zero. */
 typedef struct tilec_call {
     size_t struct_size;
     const tilec_value *arguments; /* those without a name come first */
@@ -293,8 +293,8 @@ typedef struct tilec_tuning {
     tilec_status (*after_run)(void *user, size_t candidate);
     tilec_status (*timer)(void *user, size_t candidate, tilec_trial *trial, double *seconds);
     tilec_status (*progress)(void *user, size_t done, size_t total); /* called often: a place to cancel */
-    double
-        *seconds; /* if not NULL, gets each candidate's time: infinity if it cannot run, NaN if not timed */
+    /* If not NULL, gets each candidate's time: infinity if it cannot run, NaN if it was not timed. */
+    double *seconds;
 } tilec_tuning;
 
 /* Compiles the candidates in parallel, times them, and sets `best`. One that fails a static assertion or

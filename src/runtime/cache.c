@@ -25,7 +25,7 @@
 enum { DEFAULT_LIMIT_MIB = 1024, NAME_DIGITS = 16, SWEEPS_PER_FILL = 16, STALE_SECONDS = 3600 };
 
 static const char format_name[8] = "tilec 1";
-static const char *const suffixes[CACHE_KIND_COUNT] = {".so", ".cubin", ".tuned"};
+static const char *const suffixes[CACHE_KIND_COUNT] = {".so", ".tuned"};
 
 typedef struct Footer {
     uint64_t value_size, value_hash, key_hash;
@@ -254,7 +254,7 @@ static void query(Context *context, void *result)
     Files files = list_files(&cache);
     for (int i = 0; i < files.count; i++) {
         info.size += files.items[i].size;
-        info.code_count += files.items[i].kind < CACHE_RECORD;
+        info.code_count += files.items[i].kind == CACHE_LIBRARY;
         info.record_count += files.items[i].kind == CACHE_RECORD;
     }
     copy_sized_out(result, &info, sizeof info);

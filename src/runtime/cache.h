@@ -6,7 +6,7 @@
 
 #include "runtime/files.h"
 
-typedef enum CacheKind { CACHE_LIBRARY, CACHE_CUBIN, CACHE_RECORD, CACHE_KIND_COUNT } CacheKind;
+typedef enum CacheKind { CACHE_LIBRARY, CACHE_RECORD, CACHE_KIND_COUNT } CacheKind;
 
 typedef struct Cache {
     Context *context;

@@ -1,7 +1,6 @@
 /* A launch is one line: the words that `tilec build` would take for it, with tabs between them.
  *
- *     tilec launch 1  /src/add.py  --kernel=add  x=fp32[]  n=1000  BLOCK=256  --grid=4,1,1  --when=n == 1000
- * ...
+ *     tilec launch 1  /src/add.py  --kernel=add  x=float32[]  B=256 ... --grid=4,1,1  --when=n == 1000
  *
  * A grid is code of the host's, so only its result is known, and the condition holds the launch to its
  * integers. Each line is one `write`, so processes may share a file. */

@@ -2,7 +2,6 @@
 #include "gpu/ptx.h"
 #include "ir/thread.h"
 #include "runtime/backend.h"
-#include "runtime/cache.h"
 #include "runtime/cuda_scratch.h"
 #include "runtime/host_code.h"
 #include "runtime/report.h"
@@ -11,7 +10,7 @@
 #include <string.h>
 
 enum { LOG_BYTES = 4096 };
-enum { INPUT_PTX = 1, OPTION_NOTES = 3, OPTION_NOTES_SIZE = 4, OPTION_ERRORS = 5, OPTION_ERRORS_SIZE = 6 };
+enum { OPTION_ERRORS = 5, OPTION_ERRORS_SIZE = 6 };
 enum {
     FUNCTION_MAX_THREADS = 0,
     FUNCTION_LOCAL_BYTES = 3,
@@ -26,64 +25,26 @@ typedef struct Module {
     bool waits_for_predecessor; /* so it is safe to start before that has ended */
 } Module;
 
-static void destroy_link(void *link)
+/* The driver's linker would hand back an image for tilec's own cache, but only of relocatable code, which takes more
+ * registers and ignores `setmaxnreg`. So the PTX is loaded as it is, and the driver's cache keeps the result. */
+static void assemble(Context *context, const char *name, const char *ptx, void **module)
 {
-    cuda.link_destroy(link);
-}
-
-/* The assembler's options, and what it writes of errors. It may write to all this until its link ends. */
-typedef struct Logs {
-    int options[4];
-    void *values[4];
-    char notes[LOG_BYTES + 1], errors[LOG_BYTES + 1];
-} Logs;
-
-static Logs *create_logs(Context *context)
-{
-    Logs *logs = NEW(context, Logs);
-    *logs = (Logs){{OPTION_NOTES, OPTION_NOTES_SIZE, OPTION_ERRORS, OPTION_ERRORS_SIZE},
-                   /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
-                   {logs->notes, (void *)LOG_BYTES, logs->errors, (void *)LOG_BYTES}};
-    return logs;
-}
-
-static void check_assembly(Context *context, CudaResult result, const char *name, const char *errors)
-{
-    if (result == CUDA_OK)
-        return;
+    static const int options[] = {OPTION_ERRORS, OPTION_ERRORS_SIZE};
+    char *errors = allocate(context, LOG_BYTES + 1, 1);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
+    void *values[] = {errors, (void *)LOG_BYTES};
+    CudaResult result = cuda.module_load(module, ptx, COUNT_OF(options), options, values);
     if (result == CUDA_UNSUPPORTED_PTX_VERSION)
         fail_at(context, TILEC_ERROR_ENVIRONMENT, NO_SPAN,
                 "the NVIDIA driver is too old for %s; update it. It said: %s", name, errors);
-    if (errors[0] == '\0')
+    if (result == CUDA_OK || errors[0] == '\0') {
         cuda_check(context, result, "assemble the kernel");
+        return;
+    }
     bool is_too_large = strstr(errors, "egister allocation failed") ||
                         strstr(errors, "nsufficient registers") || strstr(errors, "too much");
     fail_at(context, is_too_large ? TILEC_ERROR_RESOURCES : TILEC_ERROR_COMPILE, NO_SPAN,
             "the driver's assembler refused %s: %s", name, errors);
-}
-
-static Bytes assemble(Context *context, const char *name, const char *ptx)
-{
-    Logs *logs = create_logs(context);
-    void *link, *image = NULL;
-    cuda_check(context, cuda.link_create(COUNT_OF(logs->options), logs->options, logs->values, &link),
-               "start the driver's assembler");
-    context_defer(context, destroy_link, link);
-    size_t size = 0;
-    CudaResult result = cuda.link_add(link, INPUT_PTX, ptx, strlen(ptx) + 1, name, 0, NULL, NULL);
-    check_assembly(context, result ? result : cuda.link_complete(link, &image, &size), name, logs->errors);
-    return (Bytes){image, size};
-}
-
-/* Only a link hands back the image, but it assembles relocatable code, in which `setmaxnreg` is ignored. So such a
- * kernel is loaded as PTX, and left to the driver's own cache. */
-static void load_unlinked(Context *context, const char *name, const char *ptx, Module *module)
-{
-    Logs *logs = create_logs(context);
-    check_assembly(
-        context,
-        cuda.module_compile(&module->module, ptx, COUNT_OF(logs->options), logs->options, logs->values), name,
-        logs->errors);
 }
 
 static void unload(void *resource)
@@ -100,21 +61,11 @@ static void unload(void *resource)
     cuda.pop_context(&popped);
 }
 
-static void load_image(Compilation *compilation, const Function *kernel, Module *module)
+static void load_module(Compilation *compilation, const Function *kernel, Module *module)
 {
     Context *context = compilation->context;
     const char *ptx = print_ptx(kernel, compilation->target.architecture);
-    int capability = cuda_describe(context, compilation->binding->device.index).capability;
-    Bytes key = bytes_of_string(string_printf(context, "driver %d sm_%d\n%s", cuda.version, capability, ptx));
-    Cache cache = cache_open(context);
-    Bytes image = cache_get(&cache, CACHE_CUBIN, key).value;
-    if (strstr(ptx, "setmaxnreg") != NULL) {
-        load_unlinked(context, kernel->name, ptx, module);
-    } else if (image.data == NULL || cuda.module_load(&module->module, image.data) != CUDA_OK) {
-        image = assemble(context, kernel->name, ptx);
-        cache_put(&cache, CACHE_CUBIN, key, image);
-        cuda_check(context, cuda.module_load(&module->module, image.data), "load the kernel");
-    }
+    assemble(context, kernel->name, ptx, &module->module);
     const char *name = ptx_entry_name(context, ptx);
     cuda_check(context, cuda.module_function(&module->function, module->module, name), "load the kernel");
     module->waits_for_predecessor = strstr(ptx, "griddepcontrol.wait") != NULL;
@@ -161,7 +112,7 @@ static void load_modules(Context *context, void *argument)
         modules[i].context = compilation->binding->cuda_context;
         modules[i].context_identity = compilation->binding->words[KEY_DEVICE];
         variant_defer(context, compilation->variant, unload, &modules[i]);
-        load_image(compilation, plan->launches.items[i]->kernel, &modules[i]);
+        load_module(compilation, plan->launches.items[i]->kernel, &modules[i]);
         fit_to_device(compilation, plan->launches.items[i]->kernel, &modules[i], i == 0);
     }
 }

@@ -52,7 +52,7 @@ static void test_each_device_has_a_module_and_the_current_one_stays(Context *con
     cuCtxPushCurrent_v2(own);
     CHECK(launch_on(kernel, 0, NULL) == TILEC_OK && mock.launch_device == 0);
     CHECK(launch_on(kernel, -1, NULL) == TILEC_OK && mock.launch_device == 1);
-    CHECK(launch_on(kernel, 1, NULL) == TILEC_OK && mock.modules == 2 && mock.assemblies == 1);
+    CHECK(launch_on(kernel, 1, NULL) == TILEC_OK && mock.modules == 2);
     tilec_kernel_destroy(kernel);
     CHECK(cuCtxGetCurrent(&after) == CUDA_OK && after == own && mock.modules == 0);
 }
@@ -117,7 +117,7 @@ static void test_the_quickest_candidate_wins_and_losers_leave_early(Context *con
     size_t best;
     void *after;
     CHECK(tune(load_kernel(context, ADD_SOURCE), &best, NULL) == TILEC_OK && best == 1);
-    CHECK(mock.assemblies == 3 && mock.launches <= 8 && mock.launch_device == 1 && mock.allocations == 0);
+    CHECK(mock.modules == 3 && mock.launches <= 8 && mock.launch_device == 1 && mock.allocations == 0);
     CHECK(cuCtxGetCurrent(&after) == CUDA_OK && after == NULL);
 }
 

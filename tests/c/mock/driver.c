@@ -100,49 +100,17 @@ CudaResult cuCtxPopCurrent_v2(void **context)
     return CUDA_OK;
 }
 
-/* A link is the PTX that it was given, and so is its image. */
-CudaResult cuLinkCreate_v2(unsigned count, const int *options, void **values, void **link)
-{
-    NEED_CONTEXT();
-    *link = calloc(1, sizeof(char *));
-    return CUDA_OK;
-}
-
-CudaResult cuLinkAddData_v2(void *link, int kind, const void *data, size_t size, const char *name,
-                            unsigned count, int *options, void **values)
-{
-    *(char **)link = strdup(data);
-    mock.assemblies++;
-    return mock.assembly_result;
-}
-
-CudaResult cuLinkComplete(void *link, void **image, size_t *size)
-{
-    *image = *(char **)link;
-    *size = strlen(*image) + 1;
-    return CUDA_OK;
-}
-CudaResult cuLinkDestroy(void *link)
-{
-    free(*(char **)link);
-    free(link);
-    return CUDA_OK;
-}
-
-CudaResult cuModuleLoadData(void **module, const void *image)
-{
-    note_unsafe_call();
-    NEED_CONTEXT();
-    mock.modules++;
-    *module = strdup(image);
-    return CUDA_OK;
-}
-
+/* A module is the PTX that it was given, and so is its function. */
 CudaResult cuModuleLoadDataEx(void **module, const void *ptx, unsigned count, const int *options,
                               void **values)
 {
-    (void)count, (void)options, (void)values;
-    return cuModuleLoadData(module, ptx);
+    note_unsafe_call();
+    NEED_CONTEXT();
+    if (mock.assembly_result != CUDA_OK)
+        return mock.assembly_result;
+    mock.modules++;
+    *module = strdup(ptx);
+    return CUDA_OK;
 }
 
 CudaResult cuModuleUnload(void *module)

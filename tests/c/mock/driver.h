@@ -15,7 +15,7 @@ typedef struct MockDriver {
     int argument_count; /* how many to note, each as 32 bits */
 
     /* Read by a test. */
-    atomic_int assemblies, modules, allocations, launches, unsafe_calls;
+    atomic_int modules, allocations, launches, unsafe_calls;
     int launch_device;
     CudaLaunchConfig config;
     uint32_t arguments[8];
