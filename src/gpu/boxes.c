@@ -1,5 +1,4 @@
-/* Turns loads into TMA's boxes. The host encodes the map, so it must know the strides; everything else about
- * a load can be told to TMA by coordinates:
+/* Turns loads and stores into TMA's boxes. The host encodes the map, so it must know the strides; everything else about an access can be told to TMA by coordinates:
  *
  * - A bound that only the kernel knows. The map's extent is the tile's, and a tile with `live` rows starts at
  * row `extent - live`, from an address moved back by as much. The rows past the bound then fall off the map's
@@ -28,10 +27,13 @@ typedef struct Recovery {
     FactTable *facts;
     Plan *plan;
     const Launch *launch;
-    const Op *load; /* the one in hand */
+    const Op *access; /* the one in hand, */
+    const Type *type; /* and its tile */
+    bool stores;
+    ValueList staging; /* the buffers that stores go through */
 } Recovery;
 
-/* Along one axis of a load, all as i64: element i is at `stride * (start + i)`, and exists if `0 <= start + i
+/* Along one axis of an access, all as i64: element i is at `stride * (start + i)`, and exists if `0 <= start + i
  * < extent`. With no extent, it always does. */
 typedef struct BoxAxis {
     Value *stride, *start, *extent;
@@ -59,20 +61,20 @@ static bool assume_between(Recovery *recovery, Value *integer, int64_t low, int6
 
 /* ---- Pointers and masks ---- */
 
-/* A tile of integers or pointers as `first + sum(i * steps[axis])`, over the load's axes. */
+/* A tile of integers or pointers as `first + sum(i * steps[axis])`, over the access's axes. */
 typedef struct Plane {
     Value *first;           /* NULL if the tile is not known to be one */
     Value *steps[MAX_RANK]; /* i64, or NULL for zero */
 } Plane;
 
-/* For each of the load's axes, which of a tile's it is, or NO_AXIS. */
+/* For each of the access's axes, which of a tile's it is, or NO_AXIS. */
 typedef struct Axes {
     int of[MAX_RANK];
 } Axes;
 
 static int rank_of(const Recovery *recovery)
 {
-    return recovery->load->results[0]->type->rank;
+    return recovery->type->rank;
 }
 
 static Axes axes_in_operand(const Recovery *recovery, const Op *op, Axes axes)
@@ -138,8 +140,8 @@ static Plane trace_clamped(Recovery *recovery, const Value *index, Plane plane, 
 {
     Builder *builder = recovery->builder;
     int axis = counting_axis(plane);
-    if (axis == NO_AXIS || limit == NULL ||
-        !is_discarded_beyond(recovery->rewriter.old, recovery->load->results[0], axis, index, limit))
+    if (axis == NO_AXIS || limit == NULL || recovery->stores ||
+        !is_discarded_beyond(recovery->rewriter.old, recovery->access->results[0], axis, index, limit))
         return (Plane){0};
     Value *live = build_binary(builder, OP_SUB, as_i64(builder, rewritten(&recovery->rewriter, limit)),
                                as_i64(builder, plane.first));
@@ -155,7 +157,7 @@ static Plane trace_remainder(Recovery *recovery, const Op *op, Value *first, Pla
     int axis = counting_axis(dividend);
     if (clamped.first != NULL || axis == NO_AXIS || period == NULL)
         return clamped;
-    int length = recovery->load->results[0]->type->shape[axis];
+    int length = recovery->type->shape[axis];
     const Facts *facts = facts_of(recovery->facts, op->operands[0]);
     bool starts_aligned = false;
     for (int i = 0; i < op->operands[0]->type->rank; i++)
@@ -267,7 +269,7 @@ static bool trace_mask(Recovery *recovery, const Value *mask, Axes axes, Box *bo
     /* The whole mask may be even along a row while this factor is not, if another is always false. */
     if (counting_axis(index) == box->contiguous_axis &&
         facts_of(recovery->facts, mask)->axes[axes.of[box->contiguous_axis]].constancy *
-                dtype_bytes(recovery->load->results[0]->type->dtype) <
+                dtype_bytes(recovery->type->dtype) <
             VECTOR_BYTES)
         return false;
     Value *live = build_binary(builder, OP_SUB, as_i64(builder, limit.first), as_i64(builder, index.first));
@@ -279,23 +281,23 @@ static bool trace_mask(Recovery *recovery, const Value *mask, Axes axes, Box *bo
 /* The width of the access shows that every row, and every bound along a row, falls on 16 bytes. */
 static bool find_box_of_pointers(Recovery *recovery, Box *box)
 {
-    const Op *load = recovery->load;
-    box->contiguous_axis = contiguous_axis(recovery->facts, load->operands[0]);
-    int width = access_width(recovery->facts, load->operands[0], load->operands[1], box->contiguous_axis);
-    if (width * dtype_bytes(load->results[0]->type->dtype) < VECTOR_BYTES ||
-        !is_constant(load->operands[2], 0))
+    const Op *access = recovery->access;
+    box->contiguous_axis = contiguous_axis(recovery->facts, access->operands[0]);
+    int width = access_width(recovery->facts, access->operands[0], access->operands[1], box->contiguous_axis);
+    if (width * dtype_bytes(recovery->type->dtype) < VECTOR_BYTES ||
+        !(recovery->stores || is_constant(access->operands[2], 0)))
         return false;
     Axes axes;
     for (int axis = 0; axis < rank_of(recovery); axis++)
-        axes.of[axis] = load->results[0]->type->shape[axis] > 1 ? axis : NO_AXIS;
-    Plane plane = trace(recovery, load->operands[0], axes, box, 0);
+        axes.of[axis] = recovery->type->shape[axis] > 1 ? axis : NO_AXIS;
+    Plane plane = trace(recovery, access->operands[0], axes, box, 0);
     box->address = plane.first;
     for (int axis = 0; axis < rank_of(recovery); axis++) {
         box->axes[axis].stride =
             axes.of[axis] != NO_AXIS ? plane.steps[axis] : build_i64(recovery->builder, VECTOR_BYTES);
         box->axes[axis].start = build_i64(recovery->builder, 0);
     }
-    return plane.first != NULL && trace_mask(recovery, load->operands[1], axes, box);
+    return plane.first != NULL && trace_mask(recovery, access->operands[1], axes, box);
 }
 
 /* ---- Blocks ---- */
@@ -305,15 +307,15 @@ static bool is_aligned(Recovery *recovery, const Value *scalar, int unit_bytes)
     return facts_of(recovery->facts, scalar)->divisibility >= MAX(VECTOR_BYTES / unit_bytes, 1);
 }
 
-/* A descriptor promises what TMA needs. An extent that the host does not know is a bound that starts from
- * zero. */
+/* A descriptor promises what TMA needs. An extent that the host does not know is a bound that starts from zero.
+ * A store, too, cannot start below zero, and ends only on 16 bytes. */
 static bool find_box_of_block(Recovery *recovery, Box *box)
 {
-    MemoryAttributes memory = recovery->load->attributes.memory;
-    BlockAccess access = block_access_of(recovery->load);
-    int bytes = dtype_bytes(recovery->load->results[0]->type->dtype);
-    bool fits =
-        is_constant(access.value, 0) && (memory.from_descriptor || is_aligned(recovery, access.base, 1));
+    MemoryAttributes memory = recovery->access->attributes.memory;
+    BlockAccess access = block_access_of(recovery->access);
+    int bytes = dtype_bytes(recovery->type->dtype);
+    bool fits = (recovery->stores || is_constant(access.value, 0)) &&
+                (memory.from_descriptor || is_aligned(recovery, access.base, 1));
     box->address = rewritten(&recovery->rewriter, access.base);
     box->contiguous_axis = NO_AXIS;
     for (int axis = 0; axis < access.rank; axis++)
@@ -325,23 +327,32 @@ static bool find_box_of_block(Recovery *recovery, Box *box)
                                     is_checked ? rewritten(&recovery->rewriter, access.extents[axis]) : NULL};
         fits &= memory.from_descriptor ||
                 is_aligned(recovery, is_contiguous ? access.offsets[axis] : access.strides[axis], bytes);
-        if (is_checked && !is_known_at_launch(access.extents[axis]))
-            fits &= facts_of(recovery->facts, access.offsets[axis])->range.low >= 0 &&
-                    (!is_contiguous || is_aligned(recovery, access.extents[axis], bytes));
+        bool is_bound = is_checked && !is_known_at_launch(access.extents[axis]);
+        const Facts *offset = facts_of(recovery->facts, access.offsets[axis]);
+        bool may_straddle_zero = offset->range.low < 0 && offset->divisibility < recovery->type->shape[axis];
+        fits &= is_bound ? offset->range.low >= 0 : !(is_checked && recovery->stores && may_straddle_zero);
+        if (is_contiguous && (is_bound || (is_checked && recovery->stores)))
+            fits &= is_aligned(recovery, access.extents[axis], bytes);
     }
     return fits && box->contiguous_axis != NO_AXIS;
 }
 
 /* ---- Maps ---- */
 
+static bool is_block_access(const Op *op)
+{
+    return op->opcode == OP_BLOCK_LOAD || op->opcode == OP_BLOCK_STORE;
+}
+
 /* Leaves an extent that the host knows, or fails. */
 static bool settle_axis(Recovery *recovery, Box *box, BoxAxis *axis, int length)
 {
     Builder *builder = recovery->builder;
-    if (recovery->load->opcode == OP_BLOCK_LOAD && axis->extent != NULL && is_known_at_launch(axis->extent)) {
+    if (is_block_access(recovery->access) && axis->extent != NULL && is_known_at_launch(axis->extent)) {
         int64_t furthest = INT32_MAX / length * length - length;
-        axis->start = build_with_integer(builder, OP_MIN,
-                                         build_with_integer(builder, OP_MAX, axis->start, -length), furthest);
+        Value *is_before = build_with_integer(builder, OP_LE, axis->start, -length);
+        axis->start = build_select(builder, is_before, build_i64(builder, furthest),
+                                   build_with_integer(builder, OP_MIN, axis->start, furthest));
         return assume_between(recovery, axis->extent, 1, furthest);
     }
     Value *start = build_i64(builder, 0);
@@ -358,27 +369,32 @@ static bool settle_axis(Recovery *recovery, Box *box, BoxAxis *axis, int length)
     return true;
 }
 
-/* Any tensor's address will do as a base, but the load's own keeps the coordinates small. */
-static Value *find_base(Builder *builder, Value *address)
+/* Any tensor's address will do as a base. A store needs its own, so that it is known what it may overwrite. */
+static Value *find_base(const Recovery *recovery, Value *address)
 {
     while (defined_by(address, OP_OFFSET) || defined_by(address, OP_HINT))
         address = address->op->operands[0];
-    const ValueList *parameters = &builder->function->body->arguments;
-    for (int i = 0; i < parameters->count && !is_known_at_launch(address); i++)
-        if (parameters->items[i]->type->dtype == DTYPE_POINTER)
-            address = parameters->items[i];
-    return is_known_at_launch(address)
-               ? build_with_integer(builder, OP_AND, build_pack(builder, 1, &address), -VECTOR_BYTES)
-               : NULL;
+    const Function *function = recovery->builder->function;
+    Value *base = NULL;
+    for (int i = 0; i < function->parameters.count; i++) {
+        Value *parameter = function->body->arguments.items[i];
+        if (parameter->type->dtype == DTYPE_POINTER &&
+            function->parameters.items[i].divisibility >= VECTOR_BYTES &&
+            (parameter == address || (base == NULL && !recovery->stores)))
+            base = parameter;
+    }
+    return base;
 }
 
 /* Puts the two axes that reach the address first. */
-static Value *add_floating_axes(Builder *builder, Value *address, BoxAxis *axes)
+static Value *add_floating_axes(const Recovery *recovery, Value *address, BoxAxis *axes)
 {
-    Value *base = find_base(builder, address);
+    Builder *builder = recovery->builder;
+    Value *base = find_base(recovery, address);
     if (base == NULL)
         return NULL;
-    Value *distance = build_binary(builder, OP_SUB, build_pack(builder, 1, &address), base);
+    Value *distance =
+        build_binary(builder, OP_SUB, build_pack(builder, 1, &address), build_pack(builder, 1, &base));
     for (int i = 0; i < FLOATING_AXES; i++) {
         int shift = log2_of(VECTOR_BYTES) + (i == 0 ? NEAR_BITS : 0);
         Value *start =
@@ -391,16 +407,21 @@ static Value *add_floating_axes(Builder *builder, Value *address, BoxAxis *axes)
     return build_bitcast(builder, base, address->type);
 }
 
-/* Gives the load's tile, or NULL. TMA's last axis is the contiguous one. */
-static Value *build_box_load(Recovery *recovery, Box *box)
+/* The axis of the access that is TMA's axis `index`. The contiguous one goes last. */
+static int axis_at(const Recovery *recovery, const Box *box, int index)
+{
+    return index == rank_of(recovery) - 1 ? box->contiguous_axis : index + (index >= box->contiguous_axis);
+}
+
+/* Gives the map, or NULL, and the coordinates in it. */
+static Value *build_map(Recovery *recovery, Box *box, Value **corner)
 {
     Builder *builder = recovery->builder;
-    const Type *type = recovery->load->results[0]->type;
-    int rank = type->rank, bytes = dtype_bytes(type->dtype), shape[FLOATING_AXES + MAX_RANK] = {1, 1},
-        back[MAX_RANK];
+    const Type *type = recovery->type;
+    int rank = type->rank, bytes = dtype_bytes(type->dtype), shape[FLOATING_AXES + MAX_RANK] = {1, 1};
     BoxAxis axes[FLOATING_AXES + MAX_RANK];
     for (int i = 0; i < rank; i++) {
-        int axis = i == rank - 1 ? box->contiguous_axis : i + (i >= box->contiguous_axis);
+        int axis = axis_at(recovery, box, i);
         Value *stride = box->axes[axis].stride;
         int64_t longest = ((int64_t)1 << STRIDE_LIMIT_BITS) / bytes - 1;
         if (stride == NULL ||
@@ -410,10 +431,9 @@ static Value *build_box_load(Recovery *recovery, Box *box)
             return NULL;
         axes[FLOATING_AXES + i] = box->axes[axis];
         shape[FLOATING_AXES + i] = type->shape[axis];
-        back[axis] = i;
     }
     int first = is_known_at_launch(box->address) ? FLOATING_AXES : 0, count = FLOATING_AXES + rank - first;
-    Value *base = first == 0 ? add_floating_axes(builder, box->address, axes) : box->address;
+    Value *base = first == 0 ? add_floating_axes(recovery, box->address, axes) : box->address;
     if (base == NULL || count > TENSOR_MAP_MAX_RANK ||
         !assume_between(recovery, build_pack(builder, 1, &base), 1, INT64_MAX))
         return NULL;
@@ -422,18 +442,53 @@ static Value *build_box_load(Recovery *recovery, Box *box)
     const Type *descriptor =
         descriptor_type(builder->context, tile_type(builder->context, type, count, shape + first),
                         layout_for_operand(builder->context, tile, rank - 1));
-    Value *operands[2 + TENSOR_MAP_MAX_RANK] = {box->address}, *extents[TENSOR_MAP_MAX_RANK],
-                        *strides[TENSOR_MAP_MAX_RANK];
+    Value *extents[TENSOR_MAP_MAX_RANK], *strides[TENSOR_MAP_MAX_RANK];
     for (int i = 0; i < count; i++) {
-        operands[2 + i] = build_cast(builder, axes[first + i].start, DTYPE_I32);
+        corner[i] = build_cast(builder, axes[first + i].start, DTYPE_I32);
         extents[i] = axes[first + i].extent;
         strides[i] = axes[first + i].stride;
     }
     if (!find_tensor_map_format(descriptor, &(TensorMapFormat){0}))
         return NULL;
-    operands[1] = build_tensor_map(builder, descriptor, base, extents, strides, false);
-    return build_permute(builder, build_value(builder, OP_BOX_LOAD, tile, 2 + count, operands, NO_ATTRIBUTES),
-                         back);
+    return build_tensor_map(builder, descriptor, base, extents, strides, false);
+}
+
+/* ---- Accesses ---- */
+
+static Value *build_box_load(Recovery *recovery, const Box *box, Value **operands)
+{
+    Builder *builder = recovery->builder;
+    const Type *descriptor = operands[1]->type;
+    int rank = rank_of(recovery), back[MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        back[axis_at(recovery, box, i)] = i;
+    const Type *tile =
+        tile_type(builder->context, recovery->type, rank, descriptor->shape + descriptor->rank - rank);
+    return build_permute(
+        builder, build_value(builder, OP_BOX_LOAD, tile, 2 + descriptor->rank, operands, NO_ATTRIBUTES),
+        back);
+}
+
+/* The warps go on as soon as the tile is in its buffer. By their next store, the last has long finished. */
+static void build_box_store(Recovery *recovery, const Box *box, Value *tile, Value *map, Value *const *corner)
+{
+    Builder *builder = recovery->builder;
+    int order[MAX_RANK];
+    for (int i = 0; i < rank_of(recovery); i++)
+        order[i] = axis_at(recovery, box, i);
+    tile = build_permute(builder, tile, order);
+    int depth = builder->cursors.count;
+    builder->cursors.count = 1;
+    Value *buffer = build_allocate(builder, buffer_type(builder->context, tile->type, map->type->layout, 0),
+                                   (Allocation){0});
+    builder->cursors.count = depth;
+    LIST_PUSH(builder->context, &recovery->staging, buffer);
+
+    build_effect(builder, OP_WAIT, 0, NULL, (Attributes){.sync = {QUEUE_BULK_STORES, .until_written = true}});
+    build_write_buffer(builder, buffer, tile);
+    build_async_fence(builder);
+    build_tensor_store(builder, buffer, NULL, map, corner, (SyncAttributes){0});
+    build_commit(builder, QUEUE_BULK_STORES);
 }
 
 static bool recover_box(Rewriter *rewriter, const Op *op)
@@ -441,16 +496,23 @@ static bool recover_box(Rewriter *rewriter, const Op *op)
     Recovery *recovery = rewriter->state;
     if (map_get_pointer(recovery->candidates, op) == NULL || op->attributes.memory.is_volatile)
         return false;
-    const Type *type = op->results[0]->type;
+    recovery->access = op;
+    recovery->stores = op->result_count == 0;
+    const Value *tile = !recovery->stores ? op->results[0] : op->operands[op->opcode == OP_STORE ? 2 : 1];
+    const Type *type = recovery->type = tile->type;
     if (type->rank == 0 || type->dtype == DTYPE_POINTER || type->dtype == DTYPE_BOOL)
         return false;
-    recovery->load = op;
     Box box = {0};
-    bool found =
-        op->opcode == OP_LOAD ? find_box_of_pointers(recovery, &box) : find_box_of_block(recovery, &box);
-    Value *tile = found ? build_box_load(recovery, &box) : NULL;
-    rewrite_as(rewriter, op->results[0], tile);
-    return tile != NULL;
+    Value *operands[2 + TENSOR_MAP_MAX_RANK];
+    if (!(is_block_access(op) ? find_box_of_block : find_box_of_pointers)(recovery, &box) ||
+        (operands[1] = build_map(recovery, &box, operands + 2)) == NULL)
+        return false;
+    operands[0] = box.address;
+    if (recovery->stores)
+        build_box_store(recovery, &box, rewritten(rewriter, tile), operands[1], operands + 2);
+    else
+        rewrite_as(rewriter, tile, build_box_load(recovery, &box, operands));
+    return true;
 }
 
 Function *recover_boxes(const Function *function, const Map *candidates, Plan *plan, const Launch *launch)
@@ -462,5 +524,7 @@ Function *recover_boxes(const Function *function, const Map *candidates, Plan *p
                          plan,
                          launch};
     rewrite_inline(&recovery.rewriter, function->body, NULL);
+    if (recovery.staging.count > 0)
+        build_wait(recovery.builder, QUEUE_BULK_STORES, 0, recovery.staging.count, recovery.staging.items);
     return recovery.builder->function;
 }

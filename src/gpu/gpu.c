@@ -66,20 +66,28 @@ static Function *lower_fed(Function *fed, Plan *plan, Launch *launch, GpuTarget 
                : NULL;
 }
 
+/* A block that has a multiprocessor to itself tries to stay there, and to use all of its shared memory. */
 static Function *lower_with_producer(const Function *prepared, int stages, Plan *plan, Launch *launch,
                                      GpuTarget target, int64_t *needed)
 {
-    Function *fed = add_producer(prepared, target, stages, plan, launch);
-    Launch fewer = *launch;
-    bool may_persist = fed != NULL && is_on(target, GPU_PERSIST) && fills_multiprocessor(fed, target);
-    const Function *persistent = may_persist ? make_persistent(prepared, plan, &fewer) : NULL;
-    Function *lowered = persistent ? lower_fed(add_producer(persistent, target, stages, plan, &fewer), plan,
-                                               &fewer, target, needed)
-                                   : NULL;
-    if (lowered == NULL)
-        return lower_fed(fed, plan, launch, target, needed);
-    *launch = fewer;
-    return lowered;
+    Function *fed = add_producer(prepared, target, (Feeding){stages}, plan, launch);
+    if (fed == NULL)
+        return NULL;
+    bool fills = fills_multiprocessor(fed, target);
+    bool may_take_all = is_on(target, GPU_DEEP_RINGS) && (fills || has_few_programs(plan, launch));
+    Launch changed = *launch;
+    const Function *persistent =
+        fills && is_on(target, GPU_PERSIST) ? make_persistent(prepared, plan, &changed) : NULL;
+    for (int takes_all = may_take_all; takes_all >= (persistent == NULL); takes_all--) {
+        Function *better = add_producer(persistent ? persistent : prepared, target,
+                                        (Feeding){stages, takes_all}, plan, &changed);
+        Function *lowered = lower_fed(better, plan, &changed, target, needed);
+        if (lowered != NULL) {
+            *launch = changed;
+            return lowered;
+        }
+    }
+    return lower_fed(fed, plan, launch, target, needed);
 }
 
 /* Tries the ways of feeding products, the quickest first, with ever fewer stages. */

@@ -21,6 +21,8 @@
     X(PERSIST, "persist")                   \
     X(LONGEST_FIRST, "longest-first")       \
     X(SCALE_EXTREMES, "scale-extremes")     \
+    X(DEEP_RINGS, "deep-rings")             \
+    X(ASYNC_STORES, "async-stores")         \
     X(TMA, "tma")                           \
     X(RELAX_ATOMICS, "relax-atomics")
 

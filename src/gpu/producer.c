@@ -16,10 +16,10 @@
 #include "gpu/streams.h"
 #include "opt/opt.h"
 
-enum { CHUNK_BYTES = 1024, WARPGROUP_WARPS = 4, MOST_CONSUMERS = 8 };
+enum { CHUNK_BYTES = 1024, WARPGROUP_WARPS = 4, MOST_CONSUMERS = 8, ENOUGH_STAGES = 3, DEEPEST_RING = 8 };
 
 /* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer leaves. */
-enum { FAIRLY_HELD = 128, FOR_BOXES = 40, FOR_POINTERS = 72 };
+enum { FAIRLY_HELD = 120, FOR_BOXES = 40, FOR_POINTERS = 72 };
 
 typedef struct Ring {
     int depth, slot_chunks;
@@ -266,6 +266,24 @@ static bool plan_split(Split *split)
     return runs_ahead && collection.box_count == 0;
 }
 
+/* Gives the rings whatever shared memory is left. Says whether that is enough. */
+static bool deepen_rings(Split *split)
+{
+    int64_t left = split->target.shared_bytes - allocated_bytes(split->function) - 2 * (int64_t)CHUNK_BYTES,
+            stage_bytes = 0;
+    for (int i = 0; i < split->rings.count; i++) {
+        int64_t bytes = (int64_t)split->rings.items[i].slot_chunks * CHUNK_BYTES;
+        if (split->rings.items[i].depth > 1)
+            stage_bytes += bytes;
+        else
+            left -= bytes;
+    }
+    int depth = (int)MIN(left / MAX(stage_bytes, 1), DEEPEST_RING);
+    for (int i = 0; i < split->rings.count; i++)
+        split->rings.items[i].depth = split->rings.items[i].depth > 1 ? depth : 1;
+    return depth >= MIN(split->stage_limit, ENOUGH_STAGES);
+}
+
 /* ---- The two sides ---- */
 
 static int producer_warps(const Split *split)
@@ -475,20 +493,22 @@ static bool split_op(Rewriter *rewriter, const Op *op)
     return true;
 }
 
-Function *add_producer(const Function *function, GpuTarget target, int stage_limit, Plan *plan,
+Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch)
 {
-    Split split = {function->context, .target = target, .stage_limit = stage_limit};
+    Split split = {function->context, .target = target, .stage_limit = feeding.stage_limit};
     find_candidates(&split, function);
     if (split.candidates.count == 0 || function->options.warp_count > MOST_CONSUMERS)
         return NULL;
+    if (feeding.takes_all_memory && is_on(target, GPU_ASYNC_STORES))
+        add_lone_stores(function, &split.candidates);
     if (is_on(target, GPU_TMA))
         function = recover_boxes(function, &split.candidates, plan, launch);
     Function *expanded = expand_block_accesses(function, NULL);
     remove_dead_code(expanded);
     expanded->level = LEVEL_LAYOUTS;
     find_candidates(&split, expanded);
-    if (!plan_split(&split))
+    if (!plan_split(&split) || (feeding.takes_all_memory && !deepen_rings(&split)))
         return NULL;
     return rewrite_function(expanded, split_op, &split);
 }

@@ -23,9 +23,17 @@ Function *make_persistent(const Function *function, Plan *plan, Launch *launch);
 /* Whether only one block of a result of `add_producer` fits on a multiprocessor. */
 bool fills_multiprocessor(const Function *specialised, GpuTarget target);
 
+/* Whether the guard now leaves a multiprocessor for each program. */
+bool has_few_programs(Plan *plan, const Launch *launch);
+
+typedef struct Feeding {
+    int stage_limit;
+    bool takes_all_memory; /* no other block needs any: it goes to deeper rings, and to asynchronous stores */
+} Feeding;
+
 /* Gives the loads that feed products to a producer, which runs ahead on warps of its own. NULL if that cannot
  * be done, or would not pay. */
-Function *add_producer(const Function *function, GpuTarget target, int stage_limit, Plan *plan,
+Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch);
 
 /* Otherwise, each loop starts its own loads some iterations ahead. */

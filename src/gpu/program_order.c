@@ -1,6 +1,6 @@
 /* Two rewrites of which block runs which program, and when. Neither changes what any program does. */
 #include "base/bits.h"
-#include "gpu/products.h"
+#include "gpu/streams.h"
 #include "ir/evaluate.h"
 #include "ir/rewriter.h"
 #include "ir/thread.h"
@@ -173,22 +173,21 @@ Function *start_long_programs_first(Function *function, Plan *plan, const Launch
  * block runs program after program instead, its producer fetches the next one's tiles during this one's
  * epilogue. */
 
-static void add_shared_bytes(Op *op, void *total)
-{
-    if (op->opcode == OP_ALLOCATE)
-        *(int64_t *)total += buffer_bytes(op->results[0]->type);
-}
-
 bool fills_multiprocessor(const Function *specialised, GpuTarget target)
 {
-    int64_t shared_bytes = 0;
-    walk_ops(specialised->body, add_shared_bytes, &shared_bytes);
     Survey survey = survey_function(specialised);
-    bool fills = 2 * shared_bytes > target.shared_bytes;
+    bool fills = 2 * allocated_bytes(specialised) > target.shared_bytes;
     for (int i = 0; i < survey.loops.count; i++)
         fills |= registers_held(specialised, survey.loops.items[i]) * specialised->options.warp_count >=
                  HALF_THE_REGISTERS;
     return fills;
+}
+
+bool has_few_programs(Plan *plan, const Launch *launch)
+{
+    Value *programs = count_programs(plan, launch);
+    return programs != NULL &&
+           plan_assume(plan, build_binary(&plan->host, OP_LE, programs, plan->processor_count));
 }
 
 /* Programs are dealt out in turn, which is only fair if they all have the same work. */

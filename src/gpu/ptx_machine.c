@@ -248,7 +248,8 @@ static void print_wait(Printer *printer, const Op *op)
 {
     static const char *const waits[] = {"cp.async.wait_group $d;", "wgmma.wait_group.sync.aligned $d;",
                                         "cp.async.bulk.wait_group.read $d;"};
-    emit(printer, waits[op->attributes.sync.queue], op->attributes.sync.count);
+    SyncAttributes sync = op->attributes.sync;
+    emit(printer, sync.until_written ? "cp.async.bulk.wait_group $d;" : waits[sync.queue], sync.count);
     emit_moves(printer, op->result_count, op->results, op->operands);
 }
 

@@ -4,7 +4,7 @@
 #include "base/bits.h"
 #include "gpu/coalesce.h"
 
-enum { LEAST_COPY_BYTES = 4, MOST_STAGES = 16 };
+enum { LEAST_COPY_BYTES = 4, MOST_STAGES = 16, LARGE_STORE_BYTES = 4096 };
 
 int stages_of(const Function *function, const Op *loop, int limit)
 {
@@ -97,4 +97,53 @@ void read_stream(Rewriter *rewriter, const Stream *stream, Value *buffer)
         tile = build_select(&rewriter->builder, rewritten(rewriter, load->operands[1]), tile,
                             rewritten(rewriter, load->operands[2]));
     rewrite_as(rewriter, load->results[0], tile);
+}
+
+typedef struct StoreSearch {
+    const Function *function;
+    const AliasTable *aliases;
+    Map *candidates;
+    const Op *store;
+    bool conflicts, follows_product;
+} StoreSearch;
+
+static void note_conflict(Op *op, void *state)
+{
+    StoreSearch *search = state;
+    search->conflicts |= op != search->store && op->block_count == 0 &&
+                         may_conflict(search->aliases, footprint_of(search->aliases, op),
+                                      footprint_of(search->aliases, search->store));
+    const Op *loop = op->opcode == OP_DOT ? op->parent->parent : NULL;
+    search->follows_product |= loop != NULL && loop->parent == search->store->parent;
+}
+
+static void note_lone_store(Op *op, void *state)
+{
+    StoreSearch *search = state;
+    if ((op->opcode != OP_STORE && op->opcode != OP_BLOCK_STORE) || op->parent->kind != BLOCK_LOOP)
+        return;
+    const Type *tile = op->operands[op->opcode == OP_STORE ? 2 : 1]->type;
+    *search = (StoreSearch){search->function, search->aliases, search->candidates, op};
+    if (element_count(tile) * dtype_bytes(tile->dtype) >= LARGE_STORE_BYTES)
+        walk_ops(search->function->body, note_conflict, search);
+    if (search->follows_product && !search->conflicts)
+        map_put_pointer(search->function->context, search->candidates, op, op);
+}
+
+void add_lone_stores(const Function *function, Map *candidates)
+{
+    walk_ops(function->body, note_lone_store, &(StoreSearch){function, find_origins(function), candidates});
+}
+
+static void add_allocation(Op *op, void *total)
+{
+    if (op->opcode == OP_ALLOCATE)
+        *(int64_t *)total += buffer_bytes(op->results[0]->type);
+}
+
+int64_t allocated_bytes(const Function *function)
+{
+    int64_t total = 0;
+    walk_ops(function->body, add_allocation, &total);
+    return total;
 }

@@ -31,7 +31,14 @@ const Stream *find_stream(const StreamList *streams, const Op *op);
 void start_copy(Rewriter *rewriter, const Stream *stream, Value *buffer);
 void read_stream(Rewriter *rewriter, const Stream *stream, Value *buffer);
 
-/* Turns those loads among the keys of `candidates` that TMA can do into `box_load`. */
+/* Adds the large stores that lie in a loop round a loop with a product, and that alone touch their memory. */
+void add_lone_stores(const Function *function, Map *candidates);
+
+/* The sum of all `allocate` ops. */
+int64_t allocated_bytes(const Function *function);
+
+/* Of the keys of `candidates`, turns the loads that TMA can do into `box_load`, and has it do the stores that it
+ * can. Nothing else may touch what those write. */
 Function *recover_boxes(const Function *function, const Map *candidates, Plan *plan, const Launch *launch);
 
 /* Whether the lanes along an axis of `tile` in which `index < limit` fails reach only stores that it masks.

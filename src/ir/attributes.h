@@ -119,7 +119,8 @@ typedef struct SyncAttributes {
     bool only_arrives;
     bool for_each_warp; /* of an arrival at the middle level: no warp waits for the others, and each counts */
     bool gives_back, reduces;
-    uint8_t atomic; /* AtomicKind */
+    bool until_written; /* of a wait for bulk stores */
+    uint8_t atomic;     /* AtomicKind */
 } SyncAttributes;
 
 typedef struct ProductAttributes {

@@ -83,7 +83,7 @@
     /* Closes a group of the work on `.sync.queue`. */ \
     X(COMMIT,       "commit",       0,        READS_AND_WRITES, NULL, describe_sync) \
     /* Waits until at most `.sync.count` groups are unfinished, and gives its operands. A bulk store has \
-     * finished when it has read shared memory. */ \
+     * finished when it has read shared memory, unless `.sync.until_written`. */ \
     X(WAIT,         "wait",         VARIADIC, READS_AND_WRITES, check_passes_through, describe_sync) \
     /* Orders earlier accesses to shared memory with those of TMA and wgmma. */ \
     X(ASYNC_FENCE,  "async_fence",  0,        READS_AND_WRITES, NULL, NULL) \

@@ -101,6 +101,7 @@ void describe_sync(Text *text, const Op *op)
     if (sync.reduces)
         text_printf(text, " atomic=%d", sync.atomic);
     text_append(text, sync.only_arrives ? " only_arrives" : "");
+    text_append(text, sync.until_written ? " until_written" : "");
     text_append(text, sync.for_each_warp ? " for_each_warp" : "");
 }
 

@@ -373,3 +373,27 @@ def test_a_maximum_is_scaled_only_by_a_positive_number(backend, scale):
     top_of_scaled[(1,)](out, a, b, scale)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(out, np.nanmax(product(a, b) * scale, 1))
+
+
+@triton.jit
+def strips(c, a, b, m, shift, SAME_PLACE: tl.constexpr):
+    rows, columns, inner = tl.arange(0, 128), tl.arange(0, 256), tl.arange(0, 16)
+    for strip in range(3):
+        total = tl.zeros((128, 256), tl.float32)
+        for done in range(0, 32, 16):
+            a_tile = tl.load(a + (strip * 128 + rows)[:, None] * 32 + done + inner[None, :])
+            total += tl.dot(a_tile, tl.load(b + (done + inner)[:, None] * 256 + columns[None, :]))
+        first = (0 if SAME_PLACE else strip * 128) - shift * 128
+        out = tl.make_block_ptr(c, (m, 256), (256, 1), (first, 0), (128, 256), (1, 0))
+        tl.store(out, total.to(tl.float16), boundary_check=(0, 1))
+
+
+@pytest.mark.parametrize(("shift", "same_place"), [(0, False), (1, False), (0, True)])
+def test_stores_between_products_go_by_tma_and_in_order(backend, shift, same_place):
+    a, b, c = whole_numbers((384, 32)), whole_numbers((32, 256)), np.full((400, 256), 99, np.float16)
+    expected = c.copy()
+    rows = product(a, b)[256:] if same_place else product(a, b)[128 * shift :][:300]
+    expected[: len(rows)] = rows
+    compiled = strips[(1,)](c, a, b, 300, shift, same_place, num_warps=8)
+    np.testing.assert_array_equal(c, expected)
+    assert "bulk_group" in compiled.asm["ptx"]
