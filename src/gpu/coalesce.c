@@ -15,7 +15,7 @@ typedef struct AxisSurvey {
 
 typedef struct ShapeSurvey {
     AxisSurvey axes[MAX_RANK];
-    uint32_t combined; /* the position bits that some reduction or scan runs along */
+    uint32_t reduced, scanned; /* the position bits that some reduction, or some scan, runs along */
 } ShapeSurvey;
 
 struct Coalescer {
@@ -89,9 +89,11 @@ static int loop_depth(const Block *block)
 static void survey_op(Op *op, void *state)
 {
     Coalescer *coalescer = state;
-    if (op->opcode == OP_REDUCE || op->opcode == OP_SCAN)
-        survey_of(coalescer, op->operands[0]->type)->combined |=
+    if (op->opcode == OP_REDUCE || op->opcode == OP_SCAN) {
+        ShapeSurvey *shape = survey_of(coalescer, op->operands[0]->type);
+        *(op->opcode == OP_SCAN ? &shape->scanned : &shape->reduced) |=
             type_axis_mask(op->operands[0]->type, op->attributes.axis);
+    }
     if (!is_global_access(op) || op->opcode == OP_COPY_TO_BUFFER || op->operands[0]->type->rank == 0)
         return;
     if (op->opcode == OP_LOAD)
@@ -145,9 +147,10 @@ static void take_positions(Bases *free, Bases *index, int count, uint32_t avoide
 static const Layout *deal_positions(Coalescer *coalescer, const Type *type, Layout layout, Bases free,
                                     int warp_count)
 {
+    const ShapeSurvey *survey = survey_of(coalescer, type);
     int warp_bits = log2_of((uint64_t)warp_count);
     take_positions(&free, &layout.lanes, LANE_BITS, 0);
-    take_positions(&free, &layout.warps, warp_bits, survey_of(coalescer, type)->combined);
+    take_positions(&free, &layout.warps, warp_bits, survey->reduced | survey->scanned);
     take_positions(&free, &layout.warps, warp_bits, 0);
     layout.lanes.count = LANE_BITS;
     layout.warps.count = warp_bits;
@@ -160,13 +163,20 @@ static int elements_per_thread(const Type *type, int warp_count)
     return (int)MAX(1, element_count(type) / (warp_count * WARP_SIZE));
 }
 
-/* Where a row fills a warp, each thread takes a few rows that follow one another, so that whatever it needs
- * for each of them, such as a scale or an index, comes in one access. */
-static void keep_neighbouring_rows(Bases *free, Layout *layout, uint32_t along, int warp_bits)
+/* The position bits of the rows that each thread would best hold together: a scan down the columns is quickest in
+ * registers, and what is loaded for each row, such as a scale or an index, then comes in one access. Short rows may
+ * share a cache line with the next, and are left to the lanes. */
+static uint32_t neighbouring_rows(Coalescer *coalescer, const Type *type, int axis)
 {
-    enum { ROW_BITS = 2 };
-    int spare = __builtin_popcount(bases_support(free) & ~along) - warp_bits;
-    take_positions(free, &layout->registers, layout->registers.count + MIN(ROW_BITS, spare), along);
+    enum { LONG_ROW = 64, FEW_ROWS = 4 };
+    uint32_t rows = ((uint32_t)element_count(type) - 1) & ~type_axis_mask(type, axis);
+    uint32_t scanned = survey_of(coalescer, type)->scanned & rows;
+    if (type->shape[axis] < LONG_ROW)
+        return 0;
+    if (scanned != 0)
+        return scanned;
+    bool loads_for_each_row = coalescer->loaded_sizes & (uint32_t)(element_count(type) / type->shape[axis]);
+    return loads_for_each_row ? bits_deposit(FEW_ROWS - 1, rows) : 0;
 }
 
 static const Layout *layout_along(Coalescer *coalescer, const Type *type, int axis, int run, int warp_count)
@@ -174,12 +184,10 @@ static const Layout *layout_along(Coalescer *coalescer, const Type *type, int ax
     uint32_t along = type_axis_mask(type, axis);
     Bases first = bases_of_bits(along), others = bases_of_bits(((uint32_t)element_count(type) - 1) & ~along);
     Bases free = bases_concat(&first, &others);
+    int own_bits = log2_of((uint64_t)elements_per_thread(type, warp_count));
     Layout layout = {0};
-    take_positions(&free, &layout.registers, log2_of((uint64_t)run), ~along);
-    take_positions(&free, &layout.lanes, LANE_BITS, 0);
-    bool loads_for_each_row = coalescer->loaded_sizes & (uint32_t)(element_count(type) / type->shape[axis]);
-    if (loads_for_each_row && (bases_support(&layout.lanes) & ~along) == 0)
-        keep_neighbouring_rows(&free, &layout, along, log2_of((uint64_t)warp_count));
+    take_positions(&free, &layout.registers, MIN(log2_of((uint64_t)run), own_bits), ~along);
+    take_positions(&free, &layout.registers, own_bits, ~neighbouring_rows(coalescer, type, axis));
     return deal_positions(coalescer, type, layout, free, warp_count);
 }
 

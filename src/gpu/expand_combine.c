@@ -142,9 +142,8 @@ static Reduction without_bits(const Combiner *combiner, const Layout *layout, ui
 static bool sums_products(const Combiner *combiner)
 {
     const Op *op = combiner->op, *product = defined_by(op->operands[0], OP_MUL);
-    return combiner_opcode(op) == OP_ADD &&
-           block_yield(op->blocks[0])->operands[0]->op->attributes.may_fuse && product != NULL &&
-           product->attributes.may_fuse && combiner->expansion->uses[op->operands[0]->id] == 1;
+    return combiner_opcode(op) == OP_ADD && product != NULL && product->attributes.may_fuse &&
+           combiner->expansion->uses[op->operands[0]->id] == 1;
 }
 
 static Tuple add_products(const Combiner *combiner, const Tuple *at, uint32_t first, uint32_t indices)

@@ -137,11 +137,39 @@ uint32_t repeating_registers(Expansion *expansion, const Value *old)
     return ~bases_touching(&type->layout->registers, ~constant);
 }
 
+/* Instruction selection computes 16-bit floats two at a time where it sees them packed. Those that are only widened
+ * never would be, so this passes them through a word. */
+static void pair_up(Expansion *expansion, const Value *halves)
+{
+    Value **registers = registers_of(expansion, halves);
+    for (int r = 0; r + 1 < register_count(halves->type); r += 2) {
+        const Op *low = registers[r]->op, *high = registers[r + 1]->op;
+        if (low == NULL || high == NULL || low == high || low->opcode != high->opcode ||
+            low->opcode == OP_BITCAST || !op_has_trait(low, TRAIT_ELEMENTWISE))
+            continue;
+        Value *word = build_pack(expansion->builder, 2, registers + r);
+        const Type *types[] = {registers[r]->type, registers[r]->type};
+        Op *unpack = build_op(expansion->builder,
+                              (OpParts){OP_UNPACK, 1, 2, .operands = &word, .result_types = types});
+        registers[r] = unpack->results[0];
+        registers[r + 1] = unpack->results[1];
+    }
+}
+
+static bool widens_halves(const Op *op)
+{
+    DType from = op->operands[0]->type->dtype;
+    return op->opcode == OP_CAST && (from == DTYPE_F16 || from == DTYPE_BF16) &&
+           op->results[0]->type->dtype == DTYPE_F32 && value_block(op->operands[0]) == op->parent;
+}
+
 void expand_elementwise(Expansion *expansion, const Op *op)
 {
     const Type *type = element_type(expansion->context, op->results[0]->type);
     Value **results = define_registers(expansion, op->results[0]), *operands[3];
     uint32_t repeating = repeating_registers(expansion, op->results[0]);
+    if (widens_halves(op))
+        pair_up(expansion, op->operands[0]);
     for (int r = 0; r < register_count(op->results[0]->type); r++) {
         if ((uint32_t)r & repeating) {
             results[r] = results[(uint32_t)r & ~repeating];

@@ -32,8 +32,7 @@ static Function *lower_to_layouts(Function *function, Plan *plan, const Launch *
 {
     if (is_on(target, GPU_RELAX_ATOMICS))
         relax_atomics(function);
-    if (is_on(target, GPU_READ_ONLY_LOADS))
-        mark_read_only_loads(function);
+
     function = tidied(assign_layouts(function));
     if (is_on(target, GPU_SINK_REDUCTIONS))
         function = tidied(sink_reductions(function));

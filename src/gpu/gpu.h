@@ -12,7 +12,6 @@
     X(MERGE_PROGRAMS, "merge-programs")     \
     X(GUARD_RANGES, "guard-ranges")         \
     X(SKIP_PADDING, "skip-padding")         \
-    X(READ_ONLY_LOADS, "read-only-loads")   \
     X(TENSOR_CORES, "tensor-cores")         \
     X(PIPELINE, "pipeline")                 \
     X(PRODUCER, "producer")                 \

@@ -13,9 +13,8 @@ void split_reduction(Plan *plan, Launch *launch);
 /* The host's test of whether the kernel has a loop that is long enough to split; or NULL if it never has. */
 Value *has_long_accumulation(Plan *plan, const Launch *launch);
 
-/* These two change the attributes of ops in place. */
+/* Changes the orderings in place. */
 void relax_atomics(Function *function);
-void mark_read_only_loads(Function *function);
 
 /* Gives every tile a layout, keeping those that the function has, and converts where they differ. */
 Function *assign_layouts(const Function *function);

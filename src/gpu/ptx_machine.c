@@ -13,11 +13,8 @@ static const char *const atomic_names[] = {
 /* The qualifiers exclude each other, and each kind of access has its own. */
 static const char *cache_qualifier(AccessAttributes access, bool writes)
 {
-    static const char *const reading[CACHE_WRITE_THROUGH + 1] = {[CACHE_ALL] = ".ca",
-                                                                 [CACHE_GLOBAL] = ".cg",
-                                                                 [CACHE_STREAMING] = ".cs",
-                                                                 [CACHE_VOLATILE] = ".cv",
-                                                                 [CACHE_READ_ONLY] = ".nc"};
+    static const char *const reading[CACHE_WRITE_THROUGH + 1] = {
+        [CACHE_ALL] = ".ca", [CACHE_GLOBAL] = ".cg", [CACHE_STREAMING] = ".cs", [CACHE_VOLATILE] = ".cv"};
     static const char *const writing[CACHE_WRITE_THROUGH + 1] = {[CACHE_GLOBAL] = ".cg",
                                                                  [CACHE_STREAMING] = ".cs",
                                                                  [CACHE_WRITE_BACK] = ".wb",

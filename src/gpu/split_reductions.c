@@ -17,7 +17,7 @@ enum {
     LEAST_TRIPS = 16,             /* a shorter loop is over before a second launch could start */
     LEAST_SLICE_BYTES = 32 << 10, /* that a slice loads, for its partial results to be a small matter */
     IDLE_THREADS = 512,           /* with fewer on each multiprocessor, memory is not kept busy */
-    BUSY_THREADS = 4096,          /* twice what one holds: a second wave evens out the first */
+    BUSY_THREADS = 1024,          /* with more, they no longer all run at once, and leave more to combine */
     MAX_SLICES = 1024,
     COMBINING_WARPS = 8,      /* at least, in the second launch, which is a chain of round trips to memory */
     COMBINED_PER_THREAD = 32, /* elements that a thread loads at once in the second launch */

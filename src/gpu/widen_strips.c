@@ -10,7 +10,7 @@
 #include "opt/merge_programs.h"
 #include "opt/opt.h"
 
-enum { WANTED_ROW_BYTES = 256, MAX_MERGED_WARPS = 16 };
+enum { WANTED_ROW_BYTES = 128, MAX_MERGED_WARPS = 16 };
 
 static bool count_merged_programs(Rewriter *rewriter, const Op *op)
 {

@@ -18,14 +18,14 @@ typedef enum Ordering { ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQUI
 typedef enum MemoryScope { SCOPE_DEVICE, SCOPE_PROGRAM, SCOPE_SYSTEM } MemoryScope;
 typedef enum Eviction { EVICT_NORMALLY, EVICT_FIRST, EVICT_LAST } Eviction;
 
-/* PTX's cache operators .ca, .cg, .cs, .cv, .nc, .wb and .wt. */
+/* PTX's cache operators .ca, .cg, .cs, .cv, .wb and .wt. */
 typedef enum CachePolicy {
     CACHE_DEFAULT,
     CACHE_ALL,
     CACHE_GLOBAL,
     CACHE_STREAMING,
     CACHE_VOLATILE,
-    CACHE_READ_ONLY,
+
     CACHE_WRITE_BACK,
     CACHE_WRITE_THROUGH,
 } CachePolicy;

@@ -72,7 +72,7 @@ void describe_memory(Text *text, const Op *op)
     static const char *const orderings[] = {"", " acquire", " release", " acquire_release"};
     static const char *const scopes[] = {"", " scope=program", " scope=system"};
     static const char *const caches[] = {"",          " cache=ca", " cache=cg", " cache=cs",
-                                         " cache=cv", " cache=nc", " cache=wb", " cache=wt"};
+                                         " cache=cv", " cache=wb", " cache=wt"};
     static const char *const evictions[] = {"", " evict_first", " evict_last"};
     MemoryAttributes memory = op->attributes.memory;
     text_printf(text, "%s%s%s%s%s%s", orderings[memory.ordering], scopes[memory.scope], caches[memory.cache],

@@ -64,7 +64,7 @@ def scale_strip(out, x, n):
     tl.store(out + at, tile * tl.max(tile, 0) + tl.num_programs(0))
 
 
-@pytest.mark.parametrize(("programs", "threads"), [(2048, 256), (1058, 64), (1057, 32), (2, 32)])
+@pytest.mark.parametrize(("programs", "threads"), [(2048, 128), (1058, 64), (1057, 32), (2, 32)])
 def test_narrow_strips_merge_where_the_grid_divides_and_stays_large(backend, programs, threads):
     x = integers((8, programs * 8), np.int32)
     out = np.zeros_like(x)
@@ -87,7 +87,7 @@ def test_merged_strips_are_split_too(backend):
         x, out = integers((3001, n), np.int32), np.zeros(n, np.int32)
         compiled = kernel[(triton.cdiv(n, 8),)](out, x, 3001, n, num_warps=1)
         np.testing.assert_array_equal(out, x.sum(0))
-        assert count(r"ntid 256\b", compiled) == 2
+        assert (count(r"ntid 128\b", compiled), count(r"\.entry", compiled)) == (1, 2)
 
 
 def test_a_loop_that_looks_at_its_total_is_left_alone(backend):
