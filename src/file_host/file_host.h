@@ -14,7 +14,7 @@ typedef struct FileHost FileHost;
 typedef const Source *SourceReader(Context *context, const char *path);
 
 /* With `read`, which may be NULL, imports also find the files beside this one. */
-FileHost *file_host_open(Context *context, const Source *source, SourceReader *read, tilec_host *host);
+FileHost *file_host_open(Context *context, const Source *source, SourceReader *read, tilec_host *callbacks);
 
 typedef LIST(const char *) NameList;
 

@@ -147,10 +147,11 @@ def shrink(program, fails, seconds):
         position = 0
         while time.monotonic() < deadline:
             tree, types, limit = ast.parse(program.source), types_of_expressions(program), weight(program)
-            for position, place in list(enumerate(places(tree.body[-1])))[position:]:
+            for place in list(places(tree.body[-1]))[position:]:
                 edits = edits_at(program, tree, place, types) if isinstance(child_at(*place), kinds) else []
                 if better := next((e for e in edits if weight(e) < limit and still_fails(e)), None):
                     break
+                position += 1
             else:
                 break
             program = better
