@@ -70,6 +70,9 @@ bool map_threads(Lowering *lowering, TirStmt *body, TirKernel *kernel);
 /* Makes tiles of vector loops on the CPU, unrolls, and keeps small buffers in registers. */
 void use_registers(Lowering *lowering, TirStmt *body);
 
+/* The statements with every loop spelled out. */
+TirStmts unroll_all(TirStmts statements);
+
 /* ---- kernels.c ---- */
 
 /* Appends the launches for flat statements. */

@@ -147,6 +147,14 @@ static TirStmts unrolled(TirStmts statements, TirBuffers small, int budget)
     return out;
 }
 
+TirStmts unroll_all(TirStmts statements)
+{
+    FOR_EACH (statement, statements)
+        FOR_EACH (loop, tir_walk_kind(statement, TIR_LOOP))
+            loop->loop_kind = TIR_UNROLLED;
+    return unrolled(statements, (TirBuffers){0}, INT32_MAX);
+}
+
 /* ---- Registers ---- */
 
 typedef struct Promotion {

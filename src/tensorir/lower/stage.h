@@ -60,6 +60,9 @@ bool find_contraction(const Stage *stage, Contraction *contraction);
 /* Whether a reduction's loads lie side by side for neighbouring outputs, and not for neighbouring steps. */
 bool reads_across_outputs(const Stage *stage);
 
+/* The axis along which an element's address moves least, or NULL. */
+TirExpr *nearest_axis(TirExpr *element, TirExprs axes);
+
 /* The number of points, with a size that only the call knows taken as large. */
 double estimate_points(TirExprs axes);
 

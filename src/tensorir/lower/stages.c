@@ -129,9 +129,10 @@ static TirExprs with_pair_as(TirExprs axes, TirExpr *outer, TirExpr *inner, TirE
     return result;
 }
 
-/* Makes one axis of neighbours that every access walks as one, such as the rows and columns of a whole array.
+/* Makes one axis of neighbours that every access walks as one, such as the rows and columns of a whole array,
+ * and of neighbours that are both among `regardless`.
  */
-static TirExprs join_axes(Stages stages, TirExprs axes)
+static TirExprs join_axes(Stages stages, TirExprs axes, TirExprs regardless)
 {
     for (int i = axes.count - 1; i > 0; i--) {
         TirExpr *outer = axes.items[i - 1], *inner = axes.items[i];
@@ -150,6 +151,9 @@ static TirExprs join_axes(Stages stages, TirExprs axes)
             trials[at].reducing = with_pair_as(trials[at].reducing, outer, inner, joined);
             joins &= has_plain_addresses(&trials[at], joined);
         }
+        joins |= tir_position(regardless, outer) >= 0 && tir_position(regardless, inner) >= 0;
+        if (joins)
+            regardless = with_pair_as(regardless, outer, inner, joined);
         for (int at = 0; joins && at < stages.count; at++)
             *stages.items[at] = trials[at];
         axes = joins ? with_pair_as(axes, outer, inner, joined) : axes;
@@ -171,7 +175,7 @@ static Stage *split_reduction(Lowering *lowering, Stage *stage)
     Context *context = lowering->context;
     Contraction contraction;
     double outputs_per_program = find_contraction(stage, &contraction) ? 4096
-                                 : reads_across_outputs(stage)         ? 64
+                                 : reads_across_outputs(stage)         ? (lowering->target.is_gpu ? 64 : 1024)
                                                                        : 1;
     double programs = ceil(estimate_points(stage->spatial) / outputs_per_program);
     int longest = 0;
@@ -183,7 +187,8 @@ static Stage *split_reduction(Lowering *lowering, Stage *stage)
         return NULL;
     TirExpr *axis = stage->reducing.items[longest], *extent = axis->range.extent;
     double steps = extent->op == TIR_INTEGER
-                       ? estimate_points(stage->reducing) * fmin(outputs_per_program, 64)
+                       ? estimate_points(stage->reducing) *
+                             fmin(fmin(outputs_per_program, estimate_points(stage->spatial)), 256)
                        : INFINITY;
     int64_t parts = (int64_t)fmin(enough_programs(lowering) / programs, steps / LONG_REDUCTION);
     if (parts < 2)
@@ -276,7 +281,7 @@ Pieces find_stages(Lowering *lowering)
     FOR_EACH (piece, pieces) {
         Stage *stage = piece.stage, *first = NULL;
         if (stage != NULL && stage->reduction != NULL && stage->reduction->commutes) {
-            (void)join_axes((Stages){&stage, 1}, stage->reducing);
+            (void)join_axes((Stages){&stage, 1}, stage->reducing, (TirExprs){0});
             first = split_reduction(lowering, stage);
         }
         if (first != NULL)
@@ -357,6 +362,21 @@ static Stage *join_group(const Lowering *lowering, const Group *group, const Sta
     return stage;
 }
 
+/* The axes that can together make a product's rows, as a convolution's batch and image do. Each row is then
+ * found on its own, which costs little as long as the operand's elements lie side by side along the depth. */
+static TirExprs gathered_rows(const Stage *stage)
+{
+    Contraction product;
+    TirExprs rows = {0};
+    if (!find_contraction(stage, &product) || product.left->op != TIR_ELEMENT ||
+        nearest_axis(product.left, stage_axes(stage)) != product.depth)
+        return rows;
+    FOR_EACH (axis, stage->spatial)
+        if (!tir_uses(product.right, axis))
+            LIST_PUSH(axis->context, &rows, axis);
+    return rows;
+}
+
 int raise_stages(Lowering *lowering, Pieces pieces, int first)
 {
     Stage *stage = pieces.items[first].stage;
@@ -377,7 +397,7 @@ int raise_stages(Lowering *lowering, Pieces pieces, int first)
                 LIST_PUSH(lowering->context, &group.kept, target->buffer);
         }
     }
-    group.shared = join_axes(group.stages, group.shared);
+    group.shared = join_axes(group.stages, group.shared, gathered_rows(group.stages.items[0]));
     if (group.kept.count > 0)
         add_tile_kernels(lowering, &group);
     return group.stages.count;

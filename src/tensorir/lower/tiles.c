@@ -16,6 +16,7 @@
 #include <math.h>
 
 enum { ROW, COLUMN, NO_SIDE };
+enum { MAX_UNROLLED_STEPS = 32 };
 
 typedef struct Shape {
     int sides[2], depth;
@@ -48,8 +49,7 @@ typedef struct Writer {
 
 /* ---- Looking at accesses ---- */
 
-/* The axis along which an element's address moves least, or NULL. */
-static TirExpr *nearest_axis(TirExpr *element, TirExprs axes)
+TirExpr *nearest_axis(TirExpr *element, TirExprs axes)
 {
     if (element == NULL)
         return NULL;
@@ -130,9 +130,13 @@ bool find_contraction(const Stage *stage, Contraction *contraction)
           (dtype == TILEC_INT8 && product->dtype == TILEC_INT32)) ||
         found.row == NULL || found.column == NULL || found.depth == NULL)
         return false;
-    FOR_EACH (axis, TIR_LIST(found.row, found.column, found.depth))
-        if (estimate_points(TIR_LIST(axis)) < 8)
-            return false;
+    TirExprs rows = {0};
+    FOR_EACH (axis, stage->spatial)
+        if (!tir_uses(found.right, axis))
+            LIST_PUSH(axis->context, &rows, axis);
+    if (estimate_points(rows) < 8 || estimate_points(TIR_LIST(found.column)) < 7 ||
+        estimate_points(TIR_LIST(found.depth)) < 8)
+        return false;
     *contraction = found;
     return true;
 }
@@ -205,16 +209,22 @@ static int side_for(const TirExpr *axis, int least, int most)
 
 typedef LIST(Shape) Shapes;
 
+/* Only a large product on a GPU gains from trying several shapes. The last of each list suits small ones. */
 static Shapes product_shapes(const Lowering *lowering, const Stage *leader, Contraction product)
 {
-    static const Shape on_cpu[] = {{{256, 256}, 256}, {{512, 256}, 256}, {{128, 128}, 128}};
-    static const Shape of_singles[] = {{{128, 128}, 16, 8, 3}, {{128, 64}, 16, 4, 3}, {{64, 64}, 32, 4, 3}};
-    static const Shape of_halves[] = {{{128, 256}, 64, 8, 3}, {{128, 128}, 64, 4, 4}, {{64, 64}, 64, 4, 4}};
-    bool is_gpu = lowering->target.is_gpu;
-    const Shape *known = !is_gpu ? on_cpu : product.left->dtype == TILEC_FLOAT32 ? of_singles : of_halves;
-    bool is_large = estimate_points(leader->spatial) * estimate_points(leader->reducing) >= 0x1p28;
+    enum { CHOICES = 3 };
+    static const Shape on_cpu[] = {{{256, 256}, 256}, {{128, 128}, 256}};
+    static const Shape of_singles[CHOICES] = {
+        {{128, 128}, 16, 8, 3}, {{128, 64}, 16, 4, 3}, {{64, 64}, 32, 4, 3}};
+    static const Shape of_halves[CHOICES] = {
+        {{128, 256}, 64, 8, 3}, {{128, 128}, 64, 4, 4}, {{64, 64}, 64, 4, 4}};
+    const Shape *known = product.left->dtype == TILEC_FLOAT32 ? of_singles : of_halves;
+    double outputs = estimate_points(leader->spatial);
+    bool is_tuned = lowering->target.is_gpu && outputs * estimate_points(leader->reducing) >= 0x1p28;
+    if (!is_tuned)
+        known = lowering->target.is_gpu ? &known[CHOICES - 1] : &on_cpu[outputs < 0x1p22];
     Shapes shapes = {0};
-    for (int i = is_large ? 0 : COUNT_OF(on_cpu) - 1; i < COUNT_OF(on_cpu); i++) {
+    for (int i = 0; i < (is_tuned ? CHOICES : 1); i++) {
         Shape shape = known[i];
         shape.sides[ROW] = side_for(product.row, 16, shape.sides[ROW]);
         shape.sides[COLUMN] = side_for(product.column, 16, shape.sides[COLUMN]);
@@ -246,7 +256,7 @@ static Shape plain_shape(const Lowering *lowering, const Group *group, const Til
         shape.sides[COLUMN] = side_for(tiling->shared[COLUMN], 2, 64);
         shape.depth = 2 * elements / shape.sides[COLUMN];
     } else {
-        elements = leader->reduction == NULL ? elements : 256;
+        elements = leader->reduction == NULL ? elements : is_gpu ? 256 : 1024;
         shape.sides[COLUMN] = side_for(tiling->shared[COLUMN], 1, tiling->is_transposing ? 64 : elements);
         shape.sides[ROW] =
             side_for(tiling->shared[ROW], 1, tiling->is_transposing ? 64 : elements / shape.sides[COLUMN]);
@@ -477,7 +487,10 @@ static TirExprs write_reduction(Writer *writer, TirStmts *out, const Stage *stag
         LIST_PUSH(writer->context, reduces_last ? &after : &body,
                   tir_store(total, tir_binary(op, total, reduce_lanes(tile, lane, op))));
     }
-    tir_append(out, in_loops(loops, body));
+    body = in_loops(loops, body);
+    if (lane == NULL && estimate_points(loops) <= MAX_UNROLLED_STEPS) /* a window becomes one formula */
+        body = unroll_all(body);
+    tir_append(out, body);
     tir_append(out, after);
     return totals;
 }
