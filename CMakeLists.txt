@@ -46,6 +46,7 @@ add_custom_command(OUTPUT prelude.c DEPENDS ${prelude_files} cmake/embed_prelude
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake)
 add_library(tilec_core STATIC ${core_sources} prelude.c)
 target_include_directories(tilec_core PUBLIC include PRIVATE src)
+include(cmake/embed_support.cmake)
 target_link_libraries(tilec_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)

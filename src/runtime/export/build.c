@@ -7,48 +7,12 @@
 /* Headers of several builds may meet, so this part has a guard of its own, and may only ever gain statuses.
  */
 static const char shared_declarations[] =
-    "#ifndef TILEC_RUN_1\n"
-    "#define TILEC_RUN_1\n"
-    "/* How a built function runs. NULL stands for all zeros. */\n"
-    "typedef struct tilec_run {\n"
-    "    /* Memory for the call alone, as much as the function's _scratch_size gives, on the kernel's "
-    "device. */\n"
-    "    void *scratch;\n"
-    "    size_t scratch_size;\n"
-    "    /* On a GPU: a CUstream or cudaStream_t of the current context. */\n"
-    "    void *stream;\n"
-    "    /* On the CPU, optional: must call task(state, i) once for each i below count, on any threads, and "
-    "return\n"
-    "     * when all have returned. count is at most thread_count. */\n"
-    "    void (*parallel)(void *user, void (*task)(void *state, int i), void *state, int count);\n"
-    "    void *user;\n"
-    "    int thread_count;\n"
-    "} tilec_run;\n"
-    "\n"
-    "/* What a built function returns. */\n"
-    "enum {\n"
-    "    TILEC_RUN_OK = 0,\n"
-    "    TILEC_RUN_NO_VERSION = 1,    /* none was built for these arguments, or for this machine */\n"
-    "    TILEC_RUN_BAD_GRID = 2,      /* an extent is negative or too large */\n"
-    "    TILEC_RUN_SMALL_SCRATCH = 3,\n"
-    "    TILEC_RUN_ASSERTION = 4,     /* one of the kernel's failed */\n"
-    "    TILEC_RUN_NO_DEVICE = 5,     /* there is no driver for CUDA 12, or no current context */\n"
-    "    TILEC_RUN_DRIVER = 1000      /* plus the driver's CUresult */\n"
-    "};\n"
-    "#endif\n";
+#include "run.h.inc"
+;
 
 static const char common_support[] =
-    "#define HELPER static inline __attribute__((unused))\n"
-    "enum { NOT_THIS_ONE = -1 };\n"
-    "static const tilec_run plain_run = {NULL, 0, NULL, NULL, NULL, 0};\n"
-    "HELPER uint64_t float_bits(float a) { uint32_t b; __builtin_memcpy(&b, &a, 4); return b; }\n"
-    "HELPER uint64_t double_bits(double a) { uint64_t b; __builtin_memcpy(&b, &a, 8); return b; }\n"
-    "HELPER int is_bad_grid(const int64_t *grid)\n"
-    "{\n"
-    "    int64_t total;\n"
-    "    return (uint64_t)(grid[0] | grid[1] | grid[2]) > INT32_MAX ||\n"
-    "           __builtin_mul_overflow(grid[0] * grid[1], grid[2], &total);\n"
-    "}\n";
+#include "common.c.inc"
+;
 
 void build_pass_on(Build *build, tilec_status status)
 {
@@ -98,8 +62,7 @@ static void begin_files(Build *build)
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "a build needs a name that an #include line can hold");
     build->source = build->header = (Text){.context = context};
-    text_printf(&build->source, "%s#include \"%s.h\"\n\n%s%s\n%s", notice, name, common_support,
-                expression_support, build->exporter->support);
+    text_printf(&build->source, "%s#include \"%s.h\"\n\n%s\n%s", notice, name, common_support, build->exporter->support);
     const char *guard = build->entries[0].function; /* which no other build in a program can have */
     text_printf(&build->header,
                 "%s#ifndef TILEC_BUILT_%s\n#define TILEC_BUILT_%s\n\n"

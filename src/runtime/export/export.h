@@ -8,7 +8,9 @@
  *         ... run version 0
  *     if (a3 <= 4096)
  *         ... run version 0, unspecialised
- *     return TILEC_RUN_NO_VERSION; */
+ *     return TILEC_RUN_NO_VERSION;
+ *
+ * The C that every output shares is in support/. */
 #ifndef TILEC_RUNTIME_EXPORT_EXPORT_H
 #define TILEC_RUNTIME_EXPORT_EXPORT_H
 
@@ -39,9 +41,6 @@ const char *condition_in_c(Context *context, const Binding *binding, ExtraNames 
 
 /* The same for a grid, as three expressions with commas between. */
 const char *grid_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text);
-
-/* What those expressions call. */
-extern const char expression_support[];
 
 typedef struct Build {
     Context *context;

@@ -6,19 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char expression_support[] =
-    "HELPER int64_t floor_divide(int64_t a, int64_t b)\n"
-    "{\n"
-    "    return b == 0 ? -1 : a / b - (a % b != 0 && (a < 0) != (b < 0));\n"
-    "}\n"
-    "HELPER int64_t modulo(int64_t a, int64_t b) { return a - floor_divide(a, b) * b; }\n"
-    "HELPER int64_t call_cdiv(int64_t a, int64_t b) { return floor_divide(a + b - 1, b); }\n"
-    "HELPER int64_t call_min(int64_t a, int64_t b) { return a < b ? a : b; }\n"
-    "HELPER int64_t call_max(int64_t a, int64_t b) { return a < b ? b : a; }\n"
-    "HELPER int64_t call_next_power_of_2(int64_t a)\n"
-    "{\n"
-    "    return a <= 1 ? a > 0 : (int64_t)((uint64_t)2 << (63 - __builtin_clzll((uint64_t)a - 1)));\n"
-    "}\n";
 
 typedef struct Translator {
     Context *context;

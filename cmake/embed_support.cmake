@@ -1,0 +1,11 @@
+# Turns each NAME.in that ahead-of-time builds copy into their output into NAME.inc, a string literal.
+file(GLOB support_files CONFIGURE_DEPENDS src/runtime/export/support/*.in)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${support_files})
+foreach(path IN LISTS support_files)
+  get_filename_component(name ${path} NAME_WLE)
+  file(READ ${path} text)
+  string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  file(CONFIGURE OUTPUT support/${name}.inc CONTENT "\"@text@\"\n" @ONLY)
+endforeach()
+target_include_directories(tilec_core PRIVATE ${PROJECT_BINARY_DIR}/support)
