@@ -32,45 +32,50 @@ typedef struct CudaLaunchConfig {
 } CudaLaunchConfig;
 
 /* Handles of every kind are `void *`. */
-#define CUDA_FUNCTIONS(X) /* our name, the driver's, parameters */                                       \
-    X(initialize, cuInit, (unsigned flags))                                                              \
-    X(error_text, cuGetErrorString, (CudaResult result, const char **text))                              \
-    X(device_count, cuDeviceGetCount, (int *count))                                                      \
-    X(device_name, cuDeviceGetName, (char *name, int size, int device))                                  \
-    X(device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))                   \
-    X(primary_context, cuDevicePrimaryCtxRetain, (void **context, int device))                           \
-    X(current_context, cuCtxGetCurrent, (void **context))                                                \
-    X(current_device, cuCtxGetDevice, (int *device))                                                     \
-    X(context_identity, cuCtxGetId, (void *context, uint64_t *identity))                                 \
-    X(push_context, cuCtxPushCurrent_v2, (void *context))                                                \
-    X(pop_context, cuCtxPopCurrent_v2, (void **context))                                                 \
-    X(module_load, cuModuleLoadDataEx,                                                                   \
-      (void **module, const void *ptx, unsigned count, const int *options, void **values))               \
-    X(module_unload, cuModuleUnload, (void *module))                                                     \
-    X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))           \
-    X(function_attribute, cuFuncGetAttribute, (int *value, int attribute, void *function))               \
-    X(function_set, cuFuncSetAttribute, (void *function, int attribute, int value))                      \
-    X(launch, cuLaunchKernelEx,                                                                          \
-      (const CudaLaunchConfig *config, void *function, void **arguments, void **extra))                  \
-    X(encode_map, cuTensorMapEncodeTiled,                                                                \
-      (void *map, int dtype, unsigned rank, CudaPointer base, const uint64_t *extents,                   \
-       const uint64_t *strides, const unsigned *box, const unsigned *steps, int interleave, int swizzle, \
-       int promotion, int fill))                                                                         \
-    X(allocate, cuMemAlloc_v2, (CudaPointer * memory, size_t size))                                      \
-    X(free, cuMemFree_v2, (CudaPointer memory))                                                          \
-    X(copy, cuMemcpyAsync, (CudaPointer to, CudaPointer from, size_t size, void *stream))                \
-    X(fill, cuMemsetD8Async, (CudaPointer memory, unsigned char byte, size_t size, void *stream))        \
-    X(stream_wait, cuStreamSynchronize, (void *stream))                                                  \
-    X(stream_identity, cuStreamGetId, (void *stream, uint64_t *identity))                                \
-    X(capture_state, cuStreamGetCaptureInfo_v2,                                                          \
-      (void *stream, int *state, uint64_t *identity, void **graph, void *nodes, size_t *node_count))     \
-    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, (int *mode))                                 \
-    X(object_create, cuUserObjectCreate,                                                                 \
-      (void **object, void *state, void (*destroy)(void *), unsigned references, unsigned flags))        \
-    X(graph_adopt, cuGraphRetainUserObject, (void *graph, void *object, unsigned count, unsigned flags)) \
-    X(event_create, cuEventCreate, (void **event, unsigned flags))                                       \
-    X(event_destroy, cuEventDestroy_v2, (void *event))                                                   \
-    X(event_record, cuEventRecord, (void *event, void *stream))                                          \
+#define CUDA_FUNCTIONS(X) /* our name, the driver's, parameters */                                         \
+    X(initialize, cuInit, (unsigned flags))                                                                \
+    X(error_text, cuGetErrorString, (CudaResult result, const char **text))                                \
+    X(device_count, cuDeviceGetCount, (int *count))                                                        \
+    X(device_name, cuDeviceGetName, (char *name, int size, int device))                                    \
+    X(device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))                     \
+    X(primary_context, cuDevicePrimaryCtxRetain, (void **context, int device))                             \
+    X(current_context, cuCtxGetCurrent, (void **context))                                                  \
+    X(current_device, cuCtxGetDevice, (int *device))                                                       \
+    X(context_identity, cuCtxGetId, (void *context, uint64_t *identity))                                   \
+    X(push_context, cuCtxPushCurrent_v2, (void *context))                                                  \
+    X(pop_context, cuCtxPopCurrent_v2, (void **context))                                                   \
+    X(library_load, cuLibraryLoadData,                                                                     \
+      (void **library, const void *ptx, int *options, void **values, unsigned count, int *library_options, \
+       void **library_values, unsigned library_count))                                                     \
+    X(library_module, cuLibraryGetModule, (void **module, void *library))                                  \
+    X(library_unload, cuLibraryUnload, (void *library))                                                    \
+    X(module_load, cuModuleLoadDataEx,                                                                     \
+      (void **module, const void *ptx, unsigned count, const int *options, void **values))                 \
+    X(module_unload, cuModuleUnload, (void *module))                                                       \
+    X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))             \
+    X(function_attribute, cuFuncGetAttribute, (int *value, int attribute, void *function))                 \
+    X(function_set, cuFuncSetAttribute, (void *function, int attribute, int value))                        \
+    X(launch, cuLaunchKernelEx,                                                                            \
+      (const CudaLaunchConfig *config, void *function, void **arguments, void **extra))                    \
+    X(encode_map, cuTensorMapEncodeTiled,                                                                  \
+      (void *map, int dtype, unsigned rank, CudaPointer base, const uint64_t *extents,                     \
+       const uint64_t *strides, const unsigned *box, const unsigned *steps, int interleave, int swizzle,   \
+       int promotion, int fill))                                                                           \
+    X(allocate, cuMemAlloc_v2, (CudaPointer * memory, size_t size))                                        \
+    X(free, cuMemFree_v2, (CudaPointer memory))                                                            \
+    X(copy, cuMemcpyAsync, (CudaPointer to, CudaPointer from, size_t size, void *stream))                  \
+    X(fill, cuMemsetD8Async, (CudaPointer memory, unsigned char byte, size_t size, void *stream))          \
+    X(stream_wait, cuStreamSynchronize, (void *stream))                                                    \
+    X(stream_identity, cuStreamGetId, (void *stream, uint64_t *identity))                                  \
+    X(capture_state, cuStreamGetCaptureInfo_v2,                                                            \
+      (void *stream, int *state, uint64_t *identity, void **graph, void *nodes, size_t *node_count))       \
+    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, (int *mode))                                   \
+    X(object_create, cuUserObjectCreate,                                                                   \
+      (void **object, void *state, void (*destroy)(void *), unsigned references, unsigned flags))          \
+    X(graph_adopt, cuGraphRetainUserObject, (void *graph, void *object, unsigned count, unsigned flags))   \
+    X(event_create, cuEventCreate, (void **event, unsigned flags))                                         \
+    X(event_destroy, cuEventDestroy_v2, (void *event))                                                     \
+    X(event_record, cuEventRecord, (void *event, void *stream))                                            \
     X(event_interval, cuEventElapsedTime, (float *milliseconds, void *start, void *end))
 
 #define AS_CUDA_FIELD(name, symbol, parameters) \

@@ -42,6 +42,7 @@ static void evaluate(Context *context, void *argument)
 
 tilec_status tilec_evaluate(const char *expression, char **text, tilec_report **report)
 {
+    report_begin(report);
     *text = NULL;
     return run_reporting(evaluate, &(Evaluation){expression, text}, report);
 }

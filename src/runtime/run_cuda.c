@@ -20,54 +20,60 @@ enum {
 enum { LAUNCH_COOPERATIVE = 2, LAUNCH_DEPENDENT = 6 };
 
 typedef struct Module {
-    void *context, *module, *function;
-    uint64_t context_identity;
+    void *function;
     bool waits_for_predecessor; /* so it is safe to start before that has ended */
 } Module;
 
-/* The driver's linker would hand back an image for tilec's own cache, but only of relocatable code, which takes more
- * registers and ignores `setmaxnreg`. So the PTX is loaded as it is, and the driver's cache keeps the result. */
-static void assemble(Context *context, const char *name, const char *ptx, void **module)
+/* Only a module's loader says why it refuses PTX, so it is asked once a library's has refused. */
+static noreturn void fail_to_assemble(Context *context, CudaResult result, const char *name, const char *ptx)
 {
     static const int options[] = {OPTION_ERRORS, OPTION_ERRORS_SIZE};
     char *errors = allocate(context, LOG_BYTES + 1, 1);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way */
-    void *values[] = {errors, (void *)LOG_BYTES};
-    CudaResult result = cuda.module_load(module, ptx, COUNT_OF(options), options, values);
+    void *values[] = {errors, (void *)LOG_BYTES}, *module;
+    if (cuda.module_load(&module, ptx, COUNT_OF(options), options, values) == CUDA_OK)
+        cuda.module_unload(module);
     if (result == CUDA_UNSUPPORTED_PTX_VERSION)
         fail_at(context, TILEC_ERROR_ENVIRONMENT, NO_SPAN,
                 "the NVIDIA driver is too old for %s; update it. It said: %s", name, errors);
-    if (result == CUDA_OK || errors[0] == '\0') {
+    if (errors[0] == '\0')
         cuda_check(context, result, "assemble the kernel");
-        return;
-    }
     bool is_too_large = strstr(errors, "egister allocation failed") ||
                         strstr(errors, "nsufficient registers") || strstr(errors, "too much");
     fail_at(context, is_too_large ? TILEC_ERROR_RESOURCES : TILEC_ERROR_COMPILE, NO_SPAN,
             "the driver's assembler refused %s: %s", name, errors);
 }
 
-static void unload(void *resource)
+static void unload(void *library)
 {
-    Module *module = resource;
-    uint64_t identity;
-    void *popped;
-    if (module->module == NULL || cuda.context_identity(module->context, &identity) != CUDA_OK ||
-        identity + 1 != module->context_identity || cuda.push_context(module->context) != CUDA_OK)
-        return;
     int mode = cuda_relax_capture();
-    cuda.module_unload(module->module);
+    cuda.library_unload(library);
     cuda_restore_capture(mode);
-    cuda.pop_context(&popped);
+}
+
+/* Of the driver's three ways in, its linker makes relocatable code, which takes more registers and ignores
+ * `setmaxnreg`, and its modules are assembled one at a time. A library has neither fault. It hands back no image,
+ * so the driver's own cache keeps the result. */
+static void *assemble(Compilation *compilation, const char *name, const char *ptx)
+{
+    void *library, *module = NULL;
+    CudaResult result = cuda.library_load(&library, ptx, NULL, NULL, 0, NULL, NULL, 0);
+    if (result == CUDA_OK) {
+        variant_defer(compilation->context, compilation->variant, unload, library);
+        result = cuda.library_module(&module, library);
+    }
+    if (result != CUDA_OK)
+        fail_to_assemble(compilation->context, result, name, ptx);
+    return module;
 }
 
 static void load_module(Compilation *compilation, const Function *kernel, Module *module)
 {
     Context *context = compilation->context;
     const char *ptx = print_ptx(kernel, compilation->target.architecture);
-    assemble(context, kernel->name, ptx, &module->module);
+    void *loaded = assemble(compilation, kernel->name, ptx);
     const char *name = ptx_entry_name(context, ptx);
-    cuda_check(context, cuda.module_function(&module->function, module->module, name), "load the kernel");
+    cuda_check(context, cuda.module_function(&module->function, loaded, name), "load the kernel");
     module->waits_for_predecessor = strstr(ptx, "griddepcontrol.wait") != NULL;
 }
 
@@ -109,9 +115,6 @@ static void load_modules(Context *context, void *argument)
     Module *modules = compilation->variant->code =
         KEEP_NEW(context, compilation->variant, Module, plan->launches.count);
     for (int i = 0; i < plan->launches.count; i++) {
-        modules[i].context = compilation->binding->cuda_context;
-        modules[i].context_identity = compilation->binding->words[KEY_DEVICE];
-        variant_defer(context, compilation->variant, unload, &modules[i]);
         load_module(compilation, plan->launches.items[i]->kernel, &modules[i]);
         fit_to_device(compilation, plan->launches.items[i]->kernel, &modules[i], i == 0);
     }

@@ -61,6 +61,7 @@ tilec_status tilec_tensorir_read(const char *path, const char *text, const char 
                                  const tilec_tensorir_host *host, tilec_tensorir **function,
                                  tilec_report **report)
 {
+    report_begin(report);
     Request request = {path, text, name, host};
     tilec_status status = perform(read_function, &request, report);
     *function = request.made;
@@ -88,6 +89,7 @@ static void run_steps(Context *context, void *argument)
 tilec_status tilec_tensorir_schedule(const tilec_tensorir *function, const char *path, const char *text,
                                      tilec_tensorir **result, char **answer, tilec_report **report)
 {
+    report_begin(report);
     Request request = {path, text, .function = function, .answer = answer};
     if (answer != NULL)
         *answer = NULL;
@@ -112,6 +114,7 @@ static void describe(Context *context, void *argument)
 
 tilec_status tilec_tensorir_print(const tilec_tensorir *function, char **text, tilec_report **report)
 {
+    report_begin(report);
     *text = NULL;
     return perform(describe, &(Request){.function = function, .answer = text}, report);
 }
@@ -119,12 +122,14 @@ tilec_status tilec_tensorir_print(const tilec_tensorir *function, char **text, t
 tilec_status tilec_tensorir_compare(const tilec_tensorir *first, const tilec_tensorir *second,
                                     char **difference, tilec_report **report)
 {
+    report_begin(report);
     *difference = NULL;
     return perform(describe, &(Request){.function = first, .other = second, .answer = difference}, report);
 }
 
 tilec_status tilec_tensorir_reindent(const char *path, const char *text, char **result, tilec_report **report)
 {
+    report_begin(report);
     *result = NULL;
     return perform(describe, &(Request){path, text, .answer = result}, report);
 }

@@ -128,6 +128,26 @@ static void test_an_error_has_its_place(Context *context)
     CHECK(says(&report, TILEC_ERROR_ARGUMENT, "cannot read /no/such.py"));
 }
 
+/* A caller need not clear the list that it passes. */
+static void test_success_leaves_no_report(Context *context)
+{
+    static const char source[] =
+        "from tvm.script import tir as T\n@T.prim_func\ndef f(a: T.Buffer((1,), 'int32')):\n    a[0] = 1\n";
+    static tilec_report stale;
+    tilec_report *reports[] = {&stale, &stale, &stale, &stale};
+    tilec_tensorir *function;
+    char *texts[3];
+    ENSURE(context, tilec_tensorir_read(NULL, source, NULL, NULL, &function, &reports[0]) == TILEC_OK);
+    CHECK(tilec_tensorir_print(function, &texts[0], &reports[1]) == TILEC_OK);
+    CHECK(tilec_evaluate("6 * 7", &texts[1], &reports[2]) == TILEC_OK && strcmp(texts[1], "42") == 0);
+    CHECK(tilec_tuning_export(&texts[2], &reports[3]) == TILEC_OK);
+    for (int i = 0; i < COUNT_OF(reports); i++)
+        CHECK(reports[i] == NULL);
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        tilec_free(texts[i]);
+    tilec_tensorir_destroy(function);
+}
+
 static void test_static_print_is_a_report(Context *context)
 {
     tilec_kernel *kernel =
@@ -183,6 +203,7 @@ int main(void)
     RUN(test_many_variants_are_all_found_again);
     RUN(test_wrong_arguments_name_the_parameter);
     RUN(test_an_error_has_its_place);
+    RUN(test_success_leaves_no_report);
     RUN(test_static_print_is_a_report);
     RUN(test_structs_may_have_other_sizes);
     RUN(test_a_variant_emits_what_its_call_does);

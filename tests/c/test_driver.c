@@ -92,6 +92,10 @@ static void test_the_drivers_failures_are_reported(Context *context)
     tilec_report *report;
     mock.assembly_result = CUDA_UNSUPPORTED_PTX_VERSION;
     CHECK(fails_with(context, TILEC_ERROR_ENVIRONMENT, "driver is too old"));
+    mock.assembly_result = 218;
+    strcpy(mock.assembly_errors, "Register allocation failed");
+    CHECK(fails_with(context, TILEC_ERROR_RESOURCES, "refused add: Register allocation failed") &&
+          mock.modules == 0);
     mock.assembly_result = CUDA_OK;
     mock.launch_result = CUDA_OUT_OF_RESOURCES;
     CHECK(fails_with(context, TILEC_ERROR_RESOURCES, "could not launch the kernel: the mock says no"));

@@ -106,8 +106,10 @@ CudaResult cuModuleLoadDataEx(void **module, const void *ptx, unsigned count, co
 {
     note_unsafe_call();
     NEED_CONTEXT();
-    if (mock.assembly_result != CUDA_OK)
+    if (mock.assembly_result != CUDA_OK) {
+        snprintf(values[0], (size_t)values[1], "%s", mock.assembly_errors);
         return mock.assembly_result;
+    }
     mock.modules++;
     *module = strdup(ptx);
     return CUDA_OK;
@@ -125,9 +127,29 @@ CudaResult cuModuleGetFunction(void **function, void *module, const char *name)
     *function = module;
     return strstr(module, name) ? CUDA_OK : 500;
 }
-CudaResult cuLibraryLoadData(void **library, const void *image)
+/* As under the driver's lazy loading, a library is not looked at until it is needed. */
+CudaResult cuLibraryLoadData(void **library, const void *ptx, int *options, void **values, unsigned count,
+                             int *library_options, void **library_values, unsigned library_count)
 {
-    *library = (void *)image;
+    note_unsafe_call();
+    mock.modules++;
+
+    *library = strdup(ptx);
+    return CUDA_OK;
+}
+
+CudaResult cuLibraryGetModule(void **module, void *library)
+{
+    note_unsafe_call();
+    NEED_CONTEXT();
+    *module = library;
+    return mock.assembly_result;
+}
+
+CudaResult cuLibraryUnload(void *library)
+{
+    mock.modules--;
+    free(library);
     return CUDA_OK;
 }
 

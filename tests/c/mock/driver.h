@@ -11,6 +11,7 @@ typedef struct MockDriver {
     /* Set by a test. */
     int version, device_count, capability;
     CudaResult assembly_result, launch_result;
+    char assembly_errors[64];
     bool is_capturing;
     int argument_count; /* how many to note, each as 32 bits */
 
@@ -34,7 +35,7 @@ CUDA_FUNCTIONS(AS_PROTOTYPE)
 CudaResult cuDriverGetVersion(int *version);
 
 /* What files that were built ahead of time use as well. */
-CudaResult cuLibraryLoadData(void **library, const void *image);
+
 CudaResult cuLibraryGetKernel(void **kernel, void *library, const char *name);
 CudaResult cuKernelSetAttribute(int attribute, int value, void *kernel, int device);
 #pragma GCC visibility pop
