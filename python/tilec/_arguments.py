@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._core import DTYPE_NAMES
+from .compiler.errors import UnsupportedLanguageConstruct
 from .errors import ArgumentError
 from .language._types import constexpr, dtype, from_foreign_dtype
 from .runtime._source import SourceFunction
@@ -82,6 +83,9 @@ def dtype_code(element_type: dtype) -> int:
 
 def element_code(tensor: Any, parameter: str) -> int:
     element_type = from_foreign_dtype(tensor.dtype)
+    if element_type is not None and not dtype_code(element_type) and element_type.is_fp8():
+        cause = f"argument '{parameter}' has AMD's type {element_type}, not supported in this architecture"
+        raise UnsupportedLanguageConstruct(None, None, cause)
     if element_type is None or not dtype_code(element_type):
         raise ArgumentError(f"argument '{parameter}' has elements of type {tensor.dtype}, which tilec lacks")
     return dtype_code(element_type)
