@@ -8,7 +8,7 @@
 typedef struct Scratch {
     CudaPointer memory;
     size_t size;
-    uint64_t context, stream; /* their identities */
+    uint64_t context, stream, capture; /* their identities */
     bool is_for_graph;
     struct Scratch *next;
 } Scratch;

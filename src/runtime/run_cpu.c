@@ -156,9 +156,12 @@ static tilec_status run(const Variant *variant, const Binding *binding, tilec_re
            state.programs.granule * state.programs.thread_count > state.programs.count)
         state.programs.granule /= 2;
     bool is_cooperative = binding->call.switches & TILEC_COOPERATIVE;
-if (is_cooperative && state.programs.count > MAX_THREADS)
-return report_printf(report, TILEC_ERROR_RESOURCES, "a cooperative launch on the CPU may have at most %d programs", MAX_THREADS);
-bool has_memory = code->partial_bytes > 0 ? run_in_slices(&state) : is_cooperative ? run_programs_together(&state.programs) : run_programs(&state.programs);
+    if (is_cooperative && state.programs.count > MAX_THREADS)
+        return report_printf(report, TILEC_ERROR_RESOURCES,
+                             "a cooperative launch on the CPU may have at most %d programs", MAX_THREADS);
+    bool has_memory = code->partial_bytes > 0 ? run_in_slices(&state)
+                      : is_cooperative        ? run_programs_together(&state.programs)
+                                              : run_programs(&state.programs);
     free(state.partials);
     if (!has_memory)
         return report_no_memory(report);

@@ -173,7 +173,11 @@ static void test_scratch_belongs_to_a_stream_or_a_graph(Context *context)
     CudaPointer own = borrow_scratch(&scope, memory, 100);
     CHECK(borrow_scratch(&scope, memory + 1, 100) != own && borrow_scratch(&scope, memory, 2000) == own);
     mock.is_capturing = true;
-    CHECK(borrow_scratch(&scope, memory, 100) != own && mock.allocations == 3 && mock.unsafe_calls == 0);
+    CudaPointer captured = borrow_scratch(&scope, memory, 100);
+    CHECK(captured != own && borrow_scratch(&scope, memory, 50) == captured && mock.allocations == 3);
+    mock.destroy_graph_state(mock.graph_state);
+    mock.capture++;
+    CHECK(borrow_scratch(&scope, memory, 50) != captured && mock.unsafe_calls == 0);
     mock.is_capturing = false;
     mock.destroy_graph_state(mock.graph_state);
     borrow_scratch(&scope, memory, 8 << 20);

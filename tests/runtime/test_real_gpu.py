@@ -41,6 +41,29 @@ def test_a_kernel_may_be_compiled_while_a_graph_is_captured(torch):
     assert x.tolist() == [34] * 1000
 
 
+@triton.jit
+def total(out, x, n, BLOCK: tl.constexpr):
+    sums = tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, n, BLOCK):
+        sums += tl.load(x + start + tl.arange(0, BLOCK))
+    tl.store(out, tl.sum(sums))
+
+
+def test_split_sums_share_a_graphs_scratch(torch):
+    x, out = (
+        torch.ones(1 << 22, dtype=torch.int32, device="cuda"),
+        torch.zeros(2, dtype=torch.int32, device="cuda"),
+    )
+    for value in (2, 3):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            total[(1,)](out, x, len(x), 1024)
+            total[(1,)](out[1:], x, len(x) // 2, 1024)
+        x.fill_(value)
+        graph.replay()
+        assert out.tolist() == [value << 22, value << 21]
+
+
 def test_a_thread_that_has_no_context_can_launch(torch):
     x = torch.zeros(1000, device="cuda")
     thread = threading.Thread(target=lambda: bump[(4,)](x, 1000, 3, 256))

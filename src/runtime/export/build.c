@@ -8,11 +8,11 @@
  */
 static const char shared_declarations[] =
 #include "run.h.inc"
-;
+    ;
 
 static const char common_support[] =
 #include "common.c.inc"
-;
+    ;
 
 void build_pass_on(Build *build, tilec_status status)
 {
@@ -62,7 +62,8 @@ static void begin_files(Build *build)
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "a build needs a name that an #include line can hold");
     build->source = build->header = (Text){.context = context};
-    text_printf(&build->source, "%s#include \"%s.h\"\n\n%s\n%s", notice, name, common_support, build->exporter->support);
+    text_printf(&build->source, "%s#include \"%s.h\"\n\n%s\n%s", notice, name, common_support,
+                build->exporter->support);
     const char *guard = build->entries[0].function; /* which no other build in a program can have */
     text_printf(&build->header,
                 "%s#ifndef TILEC_BUILT_%s\n#define TILEC_BUILT_%s\n\n"

@@ -7,7 +7,7 @@
 
 static const char support[] =
 #include "cpu.c.inc"
-;
+    ;
 
 enum { SMALL_SCRATCH_BYTES = 64 };
 

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-
 typedef struct Translator {
     Context *context;
     const Binding *binding;

@@ -10,7 +10,7 @@
 /* Kernels are loaded as libraries, which the driver then keeps in every context. */
 static const char support[] =
 #include "gpu.c.inc"
-;
+    ;
 
 /* An operand as the number that it stands for. */
 static const char *number_in(Context *context, Slot slot, DType dtype)

@@ -249,6 +249,8 @@ CudaResult cuStreamGetCaptureInfo_v2(void *stream, int *state, uint64_t *identit
                                      size_t *node_count)
 {
     *state = mock.is_capturing;
+    if (identity != NULL)
+        *identity = mock.capture;
     if (graph != NULL)
         *graph = &mock;
     return CUDA_OK;

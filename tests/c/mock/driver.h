@@ -13,6 +13,7 @@ typedef struct MockDriver {
     CudaResult assembly_result, launch_result;
     char assembly_errors[64];
     bool is_capturing;
+    uint64_t capture;   /* its identity */
     int argument_count; /* how many to note, each as 32 bits */
 
     /* Read by a test. */
