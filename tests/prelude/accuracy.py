@@ -94,7 +94,8 @@ class Function:
     with_mpmath: Callable | None = None
     floor: float = 0
     order: int | None = None  # an integer argument before the others
-    is_approximated: bool = False  # in float32 on a GPU, by an instruction that flushes subnormals
+    on_gpu: float | None = None  # the float32 bound, where a GPU uses an approximate instruction
+    flushes: bool = False  # and that flushes the subnormals
 
     def run(self, *arrays):
         orders = [] if self.order is None else [np.full(len(arrays[0]), self.order, np.int32)]
@@ -112,8 +113,8 @@ class Function:
 
 # fmt: off
 FUNCTIONS = [
-    Function("exp", (2.5, 1.1), [ALL], np.exp),
-    Function("exp2", (2.5, 1.1), [ALL], np.exp2, is_approximated=True),
+    Function("exp", (1, 1), [ALL], np.exp, on_gpu=3),
+    Function("exp2", (1, 1), [ALL], np.exp2, on_gpu=2.1, flushes=True),
     Function("exp10", (1, 1), [ALL], lambda x: 10**x),
     Function("expm1", (2, 2), [ALL], np.expm1),
     Function("log", (1.5, 1.5), [POSITIVE], np.log),
@@ -121,8 +122,8 @@ FUNCTIONS = [
     Function("log10", (0.51, 0.6), [POSITIVE], np.log10),
     Function("log1p", (1.8, 1.9), [(-1, np.inf)], np.log1p),
     Function("pow", (0.7, 1.1), [POSITIVE, (-1000, 1000)], np.power),
-    Function("sqrt", (2, 0.5), [POSITIVE], np.sqrt, is_approximated=True),
-    Function("rsqrt", (2.5, 1.5), [POSITIVE], lambda x: 1 / np.sqrt(x), is_approximated=True),
+    Function("sqrt", (0.5, 0.5), [POSITIVE], np.sqrt, on_gpu=1, flushes=True),
+    Function("rsqrt", (1.5, 1.5), [POSITIVE], lambda x: 1 / np.sqrt(x), on_gpu=1.6, flushes=True),
     Function("cbrt", (0.51, 1), [ALL], np.cbrt),
     Function("rcbrt", (0.51, 2), [ALL], lambda x: 1 / np.cbrt(x)),
     Function("hypot", (0.51, 1.3), [ALL] * 2, np.hypot),
@@ -142,7 +143,7 @@ FUNCTIONS = [
     Function("atan2", (2, 2), [ALL] * 2, np.arctan2),
     Function("sinh", (2.5, 2.5), [ALL], np.sinh),
     Function("cosh", (1.7, 1.7), [ALL], np.cosh),
-    Function("tanh", (3.3, 3), [ALL], np.tanh),
+    Function("tanh", (2.6, 2.6), [ALL], np.tanh, on_gpu=3.3),
     Function("asinh", (2.3, 2.3), [ALL], np.arcsinh),
     Function("acosh", (2.6, 2.5), [(1, np.inf)], np.arccosh),
     Function("atanh", (2.4, 2.4), [UNIT], np.arctanh),

@@ -63,10 +63,11 @@ def cases():
 @pytest.mark.parametrize("name, dtype", list(cases()))
 def test_error_bound_and_limits(backend, name, dtype):
     function = BY_NAME[name]
-    bound = function.bounds[dtype == np.float64]
+    is_approximated = backend in ("sim", "cuda") and dtype == np.float32 and function.on_gpu is not None
+    bound = function.on_gpu if is_approximated else function.bounds[dtype == np.float64]
     if dtype == np.float64 and function.with_numpy and not HAS_EXTENDED:
         pytest.skip("this machine's NumPy has no float wider than float64 to compare with")
-    flushes = backend in ("sim", "cuda") and function.is_approximated and dtype == np.float32
+    flushes = is_approximated and function.flushes
     error, at = worst(function, *cached_samples(name, dtype), flushes)
     assert error <= bound, at
 
