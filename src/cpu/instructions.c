@@ -64,6 +64,12 @@ static bool keeps_width(const Op *op)
 #define COMPARE(text) "asm(\"" text ",%2,%1,%0\":\"=k\"(@r):\"v\"(@0),\"v\"(@1));"
 #define UNLESS_NAN(tested, text) "{mask m;asm(\"vcmpord@s %1,%1,%0\":\"=k\"(m):\"v\"(" tested "));@r=@0;" \
     "asm(\"" text " %1,%0,%0%{%2%}\":\"+v\"(@r):\"v\"(@1),\"Yk\"(m));}"
+/* The even lanes' 64-bit products, then the odd lanes'; and the high half of each, back in its lane. */
+#define HIGH_HALVES "{@T a,b,even,odd;" \
+    "asm(\"vpshufd $245,%1,%0\":\"=v\"(a):\"v\"(@0));asm(\"vpshufd $245,%1,%0\":\"=v\"(b):\"v\"(@1));" \
+    "asm(\"vpmul@udq %2,%1,%0\":\"=v\"(even):\"v\"(@0),\"v\"(@1));" \
+    "asm(\"vpmul@udq %2,%1,%0\":\"=v\"(odd):\"v\"(a),\"v\"(b));" \
+    "asm(\"vshufps $221,%2,%1,%0;vpshufd $216,%0,%0\":\"=v\"(@r):\"v\"(even),\"v\"(odd));}"
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
@@ -95,6 +101,7 @@ static const Instruction instructions[] = {
     {OP_REM, ALL, ANY, "@r=@0%@1;", has_safe_divisor},
     {OP_REM, SCALAR, SIGNED_INTS, "@r=@1==0||@1==-1?0:@0%@1;"},
     {OP_REM, SCALAR, ANY, "@r=@1==0?0:@0%@1;"},
+    {OP_MUL_HIGH, X86, INTS_32, HIGH_HALVES},
     {OP_MUL_HIGH, SCALAR, ONLY(I64), "@r=(__int128)@0*@1>>64;"},
     {OP_MUL_HIGH, SCALAR, ONLY(U64), "@r=(unsigned __int128)@0*@1>>64;"},
     {OP_LEADING_ZEROS, SCALAR, ANY, "@r=@0?__builtin_clzll((u@w)@0)-64+@w:@w;"},

@@ -108,7 +108,7 @@ static Value *build_wide(Rewriter *rewriter, Opcode opcode, Value **operands)
                                               (int64_t)low_bits(dtype_bits(dtype) - 1)),
                            dtype);
     case OP_MUL_HIGH:
-        if (dtype_bits(dtype) == 32) {
+        if (dtype_bits(dtype) == 32 && (!is_vector || target->vectors == CPU_PORTABLE)) {
             DType wide = integer_dtype(64, dtype_is_signed(dtype));
             Value *product = build_binary(builder, OP_MUL, build_cast(builder, left, wide),
                                           build_cast(builder, right, wide));

@@ -132,6 +132,11 @@ def test_philox_4x32_gives_the_published_answers(backend):
     assert out.tolist() == [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]
 
 
+def test_high_halves_of_products_stay_in_their_lanes(backend):
+    x = np.random.default_rng(0).integers(0, 2**32, 64, np.uint32)
+    check(tl.umulhi, x, (0xD2511F53,), (x.astype(np.uint64) * 0xD2511F53 >> 32).astype(np.uint32))
+
+
 def test_philox_4x64_agrees_with_numpy(backend):
     @triton.jit
     def first_word(counter):
