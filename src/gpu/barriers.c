@@ -270,7 +270,7 @@ static void walk_loop(Walk *walk, Op *op, Pending *pending)
 static void walk_block(Walk *walk, const Block *block, Pending *pending)
 {
     FOR_EACH_OP (op, block) {
-        if (op->opcode == OP_FOR || op->opcode == OP_REPEAT) {
+        if (is_loop(op)) {
             walk_loop(walk, op, pending);
         } else if (op->opcode == OP_IF) {
             Pending other = copy_of(walk, pending);

@@ -55,14 +55,14 @@ static int axis_in_result(const Op *op, int operand, int axis)
 /* A loop that makes the index anew would mask these lanes by a later one. */
 static void pass_through(Spread *spread, const Op *structure, int result, int axis)
 {
-    bool is_loop = structure->opcode == OP_FOR || structure->opcode == OP_REPEAT;
-    if ((!is_loop && structure->opcode != OP_IF) || op_contains(structure, value_block(spread->index)) ||
+    if ((!is_loop(structure) && structure->opcode != OP_IF) ||
+        op_contains(structure, value_block(spread->index)) ||
         op_contains(structure, value_block(spread->limit))) {
         spread->escapes = true;
         return;
     }
     reach(spread, structure->results[result], axis);
-    if (is_loop)
+    if (is_loop(structure))
         reach(spread, loop_carried(structure, result), axis);
 }
 

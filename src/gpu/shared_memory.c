@@ -118,9 +118,9 @@ static void survey_block(SharedMemory *shared, const Block *block);
 
 static void survey_structure(SharedMemory *shared, const Op *op)
 {
-    bool is_loop = op->opcode == OP_FOR || op->opcode == OP_REPEAT;
+
     int start = shared->time;
-    for (int i = 0; is_loop && i < op->result_count; i++) {
+    for (int i = 0; is_loop(op) && i < op->result_count; i++) {
         note_view(shared, loop_carried(op, i), loop_initial(op, i));
         note_view(shared, op->results[i], loop_initial(op, i));
     }

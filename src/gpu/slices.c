@@ -1,11 +1,6 @@
 /* Finds slices by walking back from their values, through branches and loops result by result. */
 #include "gpu/slices.h"
 
-static bool is_loop(const Op *op)
-{
-    return op->opcode == OP_FOR || op->opcode == OP_REPEAT;
-}
-
 Slice *slice_create(const Territory *territory)
 {
     Context *context = territory->function->context;

@@ -163,6 +163,11 @@ int *count_uses(const Function *function);
  * OP_COUNT. */
 Opcode combiner_opcode(const Op *op);
 
+static inline bool is_loop(const Op *op)
+{
+    return op->opcode == OP_FOR || op->opcode == OP_REPEAT;
+}
+
 /* A loop's carried values, numbered from 0 as its results are. These serve `for` and `repeat`. */
 Value *loop_initial(const Op *loop, int index);
 Value *loop_carried(const Op *loop, int index);

@@ -186,6 +186,21 @@ Layout layout_drop_bits(const Layout *layout, uint32_t mask)
     return result;
 }
 
+static void refill(Bases *index, const Bases *before, Bases *registers)
+{
+    for (int i = 0; i < index->count && registers->count > 0; i++)
+        if (index->of[i] == 0 && before->of[i] != 0)
+            index->of[i] = bases_remove(registers, 0);
+}
+
+Layout layout_drop_and_refill(const Layout *layout, uint32_t mask)
+{
+    Layout dropped = layout_drop_bits(layout, mask), result = layout_canonical(&dropped);
+    refill(&result.lanes, &layout->lanes, &result.registers);
+    refill(&result.warps, &layout->warps, &result.registers);
+    return result;
+}
+
 Layout layout_insert_bits(const Layout *layout, uint32_t mask)
 {
     Bases spread = bases_of_bits(~mask), added = bases_of_bits(mask);

@@ -68,15 +68,14 @@ static Origins result_origins(const AliasTable *table, const Op *op, int index)
 static void propagate(Op *op, void *state)
 {
     AliasTable *table = state;
-    bool is_loop = op->opcode == OP_FOR || op->opcode == OP_REPEAT;
     for (int i = 0; i < op->result_count; i++) {
         if (!is_address(op->results[i]))
             continue;
         add_origins(table, op->results[i], result_origins(table, op, i));
-        if (is_loop)
+        if (is_loop(op))
             add_origins(table, loop_carried(op, i), origins_of(table, op->results[i]));
     }
-    for (int i = 0; !is_loop && i < op->block_count; i++)
+    for (int i = 0; !is_loop(op) && i < op->block_count; i++)
         for (int k = 0; k < op->blocks[i]->arguments.count; k++)
             add_origins(table, op->blocks[i]->arguments.items[k], ANY_ORIGIN);
 }

@@ -9,11 +9,6 @@ typedef struct Liveness {
     ValueList pending;
 } Liveness;
 
-static bool is_loop(const Op *op)
-{
-    return op->opcode == OP_FOR || op->opcode == OP_REPEAT;
-}
-
 static void mark_value(Liveness *liveness, Value *value)
 {
     if (!liveness->live[value->id])

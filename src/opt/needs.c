@@ -105,14 +105,13 @@ static void pass_through_block(NeedTable *table, const Block *block);
 
 static void pass_through_control(NeedTable *table, const Op *op)
 {
-    bool is_loop = op->opcode != OP_IF;
     for (int i = 0; i < op->result_count; i++) {
         for (int arm = 0; arm < 2; arm++) {
-            const Value *source = !is_loop   ? block_yield(op->blocks[arm])->operands[i]
-                                  : arm == 0 ? loop_next(op, i)
-                                             : loop_initial(op, i);
+            const Value *source = !is_loop(op) ? block_yield(op->blocks[arm])->operands[i]
+                                  : arm == 0   ? loop_next(op, i)
+                                               : loop_initial(op, i);
             pass_on(table, op->results[i], source, NULL);
-            if (is_loop)
+            if (is_loop(op))
                 pass_on(table, loop_carried(op, i), source, op);
         }
     }

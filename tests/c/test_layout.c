@@ -111,6 +111,9 @@ static void dropping_bits_undoes_inserting_them(Context *context)
         uint32_t mask = (uint32_t)random_below(&state, 1 << 8);
         Layout wider = layout_insert_bits(&layout, mask), back = layout_drop_bits(&wider, mask);
         back = layout_canonical(&back);
+        Layout refilled = layout_drop_and_refill(&layout, mask);
+        CHECK(layout_covers(&refilled, 8 - __builtin_popcount(mask)));
+        CHECK(refilled.registers.count == 0 || layout_copy_bits(&refilled) == layout_copy_bits(&layout));
         CHECK(layout_covers(&wider, 8 + __builtin_popcount(mask)) && layout_equal(&back, &layout));
     }
 }

@@ -1,5 +1,7 @@
 """Ops that move elements between threads, over shapes and warp counts that give their layouts every form."""
 
+import re
+
 import numpy as np
 import pytest
 import triton
@@ -134,6 +136,23 @@ def test_join_and_split(backend):
         want = x.reshape(-1, 2)[:, ::-1].copy()
         want[:, 0] += np.arange(len(want))
         np.testing.assert_array_equal(out, want.reshape(m, n))
+
+
+def test_repeated_splits_do_not_pile_a_tile_into_one_thread(backend):
+    @triton.jit
+    def hadamard(out, x):
+        row = tl.load(x + tl.arange(0, 512))
+        for _ in tl.static_range(9):
+            even, odd = tl.split(row.reshape(256, 2))
+            row = tl.join(even + odd, even - odd).T.reshape(512)
+        tl.store(out + tl.arange(0, 512), row)
+
+    x, out = integers((512,)), np.zeros(512, np.int32)
+    layouts = re.findall("<registers([^,]*),", hadamard[(1,)](out, x).asm["layout_ir"])
+    assert max(len(registers.split()) for registers in layouts) == 2
+    for _ in range(9):
+        x = np.concatenate([x[::2] + x[1::2], x[::2] - x[1::2]])
+    np.testing.assert_array_equal(out, x)
 
 
 @pytest.mark.parametrize(("size", "warps"), [(1, 4), (8, 1), (32, 4), (1024, 4)])
