@@ -44,7 +44,7 @@ typedef struct tilec_report {
     struct tilec_report *next;
     tilec_status status; /* TILEC_OK for a warning */
     const char *text;    /* the whole message: place, cause, source line and chain of calls */
-    const char *cause;   /* the cause alone */
+    const char *cause;   /* the cause alone, which is all the text of a report that has no place */
     const char *path;    /* NULL unless the report points into a source */
     int line, column;
     bool is_output; /* a line of `tl.static_print`, not a warning */

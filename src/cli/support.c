@@ -39,8 +39,9 @@ void settle(tilec_status status, tilec_report **report)
 {
     fflush(stdout);
     for (const tilec_report *entry = *report; entry != NULL; entry = entry->next) {
-        if (entry->path == NULL && !entry->is_output)
-            fputs("tilec: ", stderr);
+        if (strcmp(entry->text, entry->cause) == 0 &&
+            !entry->is_output) /* it has no place, and so no label */
+            fputs(entry->status == TILEC_OK ? "tilec: warning: " : "tilec: error: ", stderr);
         fprintf(stderr, "%s\n", entry->text);
     }
     tilec_report_free(*report);

@@ -10,7 +10,7 @@
 
 /* Stands in for an error that there was no memory to describe. It always ends its list. */
 static const tilec_report no_memory = {
-    .status = TILEC_ERROR_MEMORY, .text = "error: out of memory", .cause = "out of memory"};
+    .status = TILEC_ERROR_MEMORY, .text = "out of memory", .cause = "out of memory"};
 
 static const char *place_string(char **next, const char *string)
 {
@@ -67,12 +67,11 @@ tilec_status report_context(tilec_report **report, Context *context, tilec_statu
 tilec_status report_printf(tilec_report **report, tilec_status status, const char *format, ...)
 {
     char text[1024];
-    size_t label = (size_t)(stpcpy(text, status == TILEC_OK ? "warning: " : "error: ") - text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text + label, sizeof text - label, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    append(report, (tilec_report){.status = status, .text = text, .cause = text + label});
+    append(report, (tilec_report){.status = status, .text = text, .cause = text});
     return status;
 }
 
