@@ -2,7 +2,7 @@
 #include "gpu/gpu.h"
 
 #include "gpu/passes.h"
-#include "gpu/products.h"
+#include "gpu/products/products.h"
 #include "gpu/ptx.h"
 #include "opt/guard_ranges.h"
 #include "opt/opt.h"

@@ -3,7 +3,7 @@
 #define TILEC_GPU_PASSES_H
 
 #include "gpu/gpu.h"
-#include "gpu/shared_memory.h"
+#include "gpu/placement/shared_memory.h"
 
 /* These two change the plan's only launch, of a tile-level kernel, where that pays. The second adds another.
  */

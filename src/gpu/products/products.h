@@ -1,0 +1,63 @@
+/* The steps that put `dot` on the tensor cores and keep them fed. All come before layouts are assigned, and
+ * docs/tensor-cores.md follows a kernel through them. */
+#ifndef TILEC_GPU_PRODUCTS_PRODUCTS_H
+#define TILEC_GPU_PRODUCTS_PRODUCTS_H
+
+#include "gpu/gpu.h"
+#include "ir/async.h"
+
+/* The most stages that any loop round a product asks for; 1 if none does, and 0 if there is no product. */
+int most_stages(const Function *function);
+
+/* Leaves only products whose dtypes the tensor cores take as they are, and those that they cannot do at all.
+ */
+Function *prepare_dots(const Function *function, GpuTarget target);
+
+/* These two may return the function that they were given. */
+Function *scale_extremes(Function *function, Plan *plan, const Launch *launch);
+Function *start_long_programs_first(Function *function, Plan *plan, const Launch *launch);
+
+/* Has each block run many programs, and changes the launch to match. NULL if their work could differ. */
+Function *make_persistent(const Function *function, Plan *plan, Launch *launch);
+
+/* Whether only one block of a result of `add_producer` fits on a multiprocessor. */
+bool fills_multiprocessor(const Function *specialised, GpuTarget target);
+
+/* Whether the guard now leaves a multiprocessor for each program. */
+bool has_few_programs(Plan *plan, const Launch *launch);
+
+typedef struct Feeding {
+    int stage_limit;
+    bool takes_all_memory; /* no other block needs any: it goes to deeper rings, and to asynchronous stores */
+} Feeding;
+
+/* Gives the loads that feed products to a producer, which runs ahead on warps of its own. NULL if that cannot
+ * be done, or would not pay. */
+Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
+                       const Launch *launch);
+
+/* Otherwise, each loop starts its own loads some iterations ahead. */
+Function *pipeline_loops(const Function *function, GpuTarget target, int stage_limit);
+
+/* Chooses instructions and layouts, puts operands where those want them, and waits as late as it can. */
+Function *use_tensor_cores(const Function *function, GpuTarget target);
+
+/* ---- What they share ---- */
+
+typedef enum ProductUnit { UNIT_NONE, UNIT_WARP, UNIT_WARPGROUP } ProductUnit;
+
+/* UNIT_NONE for any op but a `dot` that `prepare_dots` has left fit for the tensor cores. */
+ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op);
+
+/* Roughly how many registers of a thread a loop holds: for its products' sums, the left operands that it computes,
+ * and the other tiles of floats that it carries. */
+int registers_held(const Function *function, const Op *loop);
+
+/* The tile of which `value` is a transposition, give or take unit axes: a view of a buffer can stand for
+ * that. */
+Value *viewed_tile(Value *value);
+
+/* A swizzled layout that TMA can write and that the tensor cores can read with no bank conflict. */
+const Layout *layout_for_operand(Context *context, const Type *tile, int contiguous_axis);
+
+#endif
