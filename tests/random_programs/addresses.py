@@ -38,8 +38,10 @@ class Addresses(Writer):
 
     def uniform_index(self, extent):
         """A scalar that a tile might start at."""
-        sources = [self.program_id(axis) for axis in range(len(self.grid))] + 3 * self.counters()
-        x = self.pick(sources)
+        sources = [self.program_id(axis) for axis in range(len(self.grid))]
+        x = self.pick(
+            sources + self.counters() * (3 if self.theme != "long_loops" or extent > 64 else self.oddly(1))
+        )
         if self.chance(0.05) or self.oddly(0.1):
             divisor = self.between(2, 3)
             x = derived(f"({x} {self.pick(['//', '%'])} {self.number(divisor)})", x, 0, x.high)

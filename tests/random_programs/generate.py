@@ -249,6 +249,8 @@ class Generator(Addresses):
             source, where = self.any_shape() or (4,), "None"
             extent = math.prod(source)
         x = self.value(dtype, source, is_tame or (floats(dtype) and name not in ("max", "min")))
+        if dtype == "float32" and name in ("max", "min") and self.chance(0.3):
+            x = derived(f"({x} * {self.argument('f', self.pick([0.3, 2.0, -0.7]))})", x)
         text = f"tl.{name}({x}, {where})"
         if "arg" in name:
             return expression(text, "int32", shape, 0, extent - 1)
@@ -267,6 +269,21 @@ class Generator(Addresses):
         size = x.size * shape[axis]
         return derived(f"tl.cumsum({x}, {axis}, reverse={reverse}).to(tl.{x.dtype})", x, -size, size)
 
+    def chained(self, dtype, shape):
+        """A left factor made from another product, as attention's weights are."""
+        with self.before_loop():
+            left = self.variable(self.factor(dtype, (*shape[:-1], self.pick([32, 64]))))
+        right = self.factor(dtype, (*shape[:-2], left.shape[-1], shape[-1]))
+        size = left.size * right.size * left.shape[-1]
+        x = self.variable(
+            expression(
+                f"tl.dot({left}, {right})", "int32" if dtype == "int8" else "float32", shape, -size, size
+            )
+        )
+        if self.chance(0.5):
+            x = derived(f"({x} - tl.max({x}, -1, keep_dims=True))", x, -2 * size, 0)
+        return cast(self.tamed(x), dtype)
+
     def factor(self, dtype, shape):
         if self.fuel > 0 or self.oddly(0.5):
             return self.value(dtype, shape, dtype != "int8")
@@ -284,7 +301,8 @@ class Generator(Addresses):
             32 * (DTYPES[dtype].itemsize == 1),
         )
         fuel, self.fuel = self.fuel, self.fuel if self.chance(0.4) else 0
-        a = self.factor(dtype, (*shape[:-1], depth))
+        is_chained = self.counters() and dtype != "float64" and self.chance(0.3)
+        a = (self.chained if is_chained else self.factor)(dtype, (*shape[:-1], depth))
         b = self.factor(dtype, (*shape[:-2], depth, shape[-1]))
         self.fuel = fuel - 2
         precision = self.pick(["", ", input_precision='ieee'", ", input_precision='tf32x3'"]) * (
@@ -359,15 +377,19 @@ class Generator(Addresses):
         dtype = dtype if DTYPES[dtype].itemsize >= 4 else "float32" if floats(dtype) else "int32"
         is_long = self.theme == "long_loops"
         extent, axis = self.any_extent(4096 // math.prod(shape)), self.between(0, len(shape))
-        extent = max(1024 // math.prod(shape), 1) if is_long else extent
+        extent = max(self.pick([2048, 4096]) // math.prod(shape), 1) if is_long else extent
         wide, kind = (*shape[:axis], extent, *shape[axis:]), self.pick(["sum", "sum", "max", "min"])
         reduces_inside, total = self.chance(0.5), self.name("a")
         self.line(
             f"{total} = tl.full({shape if reduces_inside else wide}, {self.literal(dtype, True)}, tl.{dtype})"
         )
-        with self.loop(self.between(16, 70) if is_long else None):
-            self.fuel = min(self.fuel, 3)
-            x = self.value(dtype, wide, floats(dtype) and kind == "sum")
+        with self.loop(self.between(16, 40) if is_long else None):
+            self.fuel, is_tame = min(self.fuel, 3), floats(dtype) and kind == "sum"
+            x = (
+                self.load(dtype, wide, is_tame)
+                if is_long and self.chance(0.7)
+                else self.value(dtype, wide, is_tame)
+            )
             x = f"tl.{kind}({x}, {axis})" if reduces_inside else x
             self.line(f"{total} += {x}" if kind == "sum" else f"{total} = tl.{kind}imum({total}, {x})")
         return expression(total if reduces_inside else f"tl.{kind}({total}, {axis})", dtype, shape)

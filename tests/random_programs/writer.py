@@ -106,6 +106,8 @@ class Writer:
         self.extents = [self.pick([1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 128]) for _ in range(3)]
         if self.theme in ("products", "long_loops"):
             self.grid = self.pick([(1,), (2,), (3,), (2, 2), (1, 2)])
+        if self.theme == "long_loops" and self.chance(0.3):
+            self.grid = (self.pick([4, 6, 8]),)
         if self.theme == "products":
             self.extents = [self.pick([16, 32, 64, 64, 64, 128]) for _ in range(3)]
         if self.theme == "rows":
@@ -138,6 +140,8 @@ class Writer:
     def any_shape(self):
         if self.theme == "products" and self.chance(0.85):
             return (2,) * self.oddly(0.3) + (self.pick(self.extents), self.pick(self.extents))
+        if self.theme == "long_loops" and self.chance(0.85):
+            return self.pick([(), (4,), (8,), (8,), (16,), (64,), (4, 8), (16, 16)])
         if self.theme == "rows":
             rows, columns = self.extents
             return self.pick([(), (rows,), (columns,), (columns,), (rows, min(columns, 4096 // rows))])
