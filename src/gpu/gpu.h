@@ -16,7 +16,6 @@
     X(PIPELINE, "pipeline")                 \
     X(PRODUCER, "producer")                 \
     X(OVERLAP_PRODUCTS, "overlap-products") \
-    X(TAKE_TURNS, "take-turns")             \
     X(PERSIST, "persist")                   \
     X(LONGEST_FIRST, "longest-first")       \
     X(SCALE_EXTREMES, "scale-extremes")     \

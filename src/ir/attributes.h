@@ -60,7 +60,6 @@ typedef struct LoopAttributes {
     int stage_count;   /* 0 leaves it to the function's */
     int unroll_factor; /* 0 leaves it to the compiler */
     bool flatten, warp_specialize;
-    bool has_producer;     /* other warps fill its buffers, so no barrier holds its own together */
     bool keeps_last_stage; /* an iteration's buffers last until the next has started all its products */
 } LoopAttributes;
 
@@ -110,8 +109,6 @@ typedef struct PairedAttributes {
 
 /* Asynchronous work finishes in order within its queue. */
 typedef enum Queue { QUEUE_COPIES, QUEUE_PRODUCTS, QUEUE_BULK_STORES, QUEUE_COUNT } Queue;
-
-enum { EVERY_WARPGROUP = -1 };
 
 typedef struct SyncAttributes {
     Queue queue;

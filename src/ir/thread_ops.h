@@ -74,10 +74,6 @@
      * a buffer, and a may be. Until it has passed through `wait`, the result may only be another one's c. */ \
     X(WARP_DOT,     "warp_dot",     3,        WARP_WIDE, check_tensor_core_dot, NULL) \
     X(WARPGROUP_DOT, "warpgroup_dot", 4,      TRAIT_READS | TRAIT_WRITES | WARP_WIDE, check_tensor_core_dot, NULL) \
-    /* Only at the middle level, for two warpgroups: each waits for its turn, and passes it to the other. Only \
-     * warpgroup `.sync.count` does so, unless that is EVERY_WARPGROUP. */ \
-    X(TAKE_TURN,    "take_turn",    0,        WARP_EFFECT, NULL, describe_sync) \
-    X(PASS_TURN,    "pass_turn",    0,        WARP_EFFECT, NULL, describe_sync) \
     /* Only on the way to the middle level. (a pointer into the tensor, map, coordinates...) gives the block. */ \
     X(BOX_LOAD,     "box_load",     VARIADIC, TRAIT_READS, NULL, NULL) \
     /* Closes a group of the work on `.sync.queue`. */ \

@@ -151,7 +151,7 @@ Expander expand_elementwise, expand_arange, expand_broadcast, expand_reshape, ex
     expand_allocate, expand_index_buffer, expand_view_buffer, expand_read_buffer, expand_write_buffer,
     expand_gather_buffer, expand_scatter_buffer, expand_copy_to_buffer, expand_wait, expand_mbarrier_change,
     expand_arrival_after_copies, expand_tensor_map, expand_tensor_copy, expand_warp_dot, expand_warpgroup_dot,
-    expand_specialize, expand_turn;
+    expand_specialize;
 
 /* Expands the whole function if it has a `specialize`, and says whether it has. */
 bool expand_with_workers(Expansion *expansion);

@@ -16,7 +16,7 @@
 #include "gpu/expand/expand.h"
 #include "gpu/ptx/select.h"
 
-enum { BARRIER_MAIN, BARRIER_START, BARRIER_END, BARRIER_FIRST_WORKER, BARRIER_FIRST_TURN = 14 };
+enum { BARRIER_MAIN, BARRIER_START, BARRIER_END, BARRIER_FIRST_WORKER };
 enum {
     WARPGROUP = 4,
     MOST_WARPS = 32,
@@ -218,22 +218,6 @@ void expand_specialize(Expansion *expansion, const Op *op)
     deal_registers(expansion, op->result_count, op->results, yielded.items);
     expansion->builder->span = op->span;
     build_meeting(expansion, BARRIER_END, false);
-}
-
-/* Each warpgroup waits at a barrier of its own, at which the other only arrives. */
-void expand_turn(Expansion *expansion, const Op *op)
-{
-    Builder *builder = expansion->builder;
-    bool passes = op->opcode == OP_PASS_TURN;
-    int only = op->attributes.sync.count;
-    Value *own = build_with_integer(builder, OP_SHR, expansion->team.warp, log2_of(WARPGROUP));
-    Value *barrier = build_with_integer(builder, OP_XOR, own, BARRIER_FIRST_TURN + passes);
-    Value *is_meant = build_with_integer(builder, OP_EQ, own, only);
-    Block *block = only != EVERY_WARPGROUP ? build_block(builder, BLOCK_BRANCH) : NULL;
-    build_effect(builder, OP_NAMED_BARRIER, VALUES(barrier),
-                 (Attributes){.sync = {.count = 2 * WARPGROUP * WARP_SIZE, .only_arrives = passes}});
-    if (block != NULL)
-        build_only_if(builder, is_meant, block);
 }
 
 static void expand_main(Expansion *expansion)

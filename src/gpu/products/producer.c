@@ -369,8 +369,7 @@ static void copy_for_side(Rewriter *rewriter, Split *split, const Op *op)
     if (is_control(op) && slice_has_op(split->slice, op)) {
         Op marked = *op;
         if (stages_of(split->function, op, split->stage_limit) > 1)
-            marked.attributes.loop =
-                (LoopAttributes){.unroll_factor = 1, .has_producer = true, .keeps_last_stage = true};
+            marked.attributes.loop = (LoopAttributes){.unroll_factor = 1, .keeps_last_stage = true};
         copy_structure(rewriter, &marked, split->side == SIDE_PRODUCER ? split->slice : NULL, &split->turns);
     } else if (is_in_slice || split->side == SIDE_CONSUMER) {
         rewrite_copy(rewriter, op);

@@ -15,15 +15,14 @@
  *
  * Where a loop's last product is made from its first, as in attention, the tensor cores would stand idle in
  * between. The last is then *put off*: the loop carries its operands, and starts it just behind the next
- * iteration's first. Two warpgroups also take turns to start theirs, so that one computes while the other's
- * run. */
+ * iteration's first. */
 #include "base/bits.h"
 #include "gpu/products/operands.h"
 
 #include <string.h>
 
 /* What a thread's sums and operands may take of its registers, if a product is to be put off. */
-enum { MOST_REGISTERS_IN_FLIGHT = 176, WARPS_THAT_TAKE_TURNS = 8 };
+enum { MOST_REGISTERS_IN_FLIGHT = 176 };
 
 /* An arrival at one of several mbarriers; none if the index is negative. */
 typedef struct Release {
@@ -54,7 +53,6 @@ typedef struct Schedule {
 typedef struct PutOff {
     const Op *first, *dot;
     int index; /* of the loop's value that is the sum */
-    bool takes_turns;
     Value *iteration;
     Value *earlier[3]; /* the operands from the last iteration, */
     Value *later[3];   /* and for the next */
@@ -67,7 +65,6 @@ typedef struct Lowering {
     Context *context;
     Operands operands;
     Schedule schedule; /* of the block in hand */
-    bool takes_turns;  /* some loop does */
 } Lowering;
 
 static ProductUnit unit_in(const Lowering *lowering, const Op *op)
@@ -214,11 +211,6 @@ static Value *take_operand(Lowering *lowering, const Op *dot, int index, Flight 
     return operand;
 }
 
-static void build_turn(Builder *builder, Opcode opcode, int only_warpgroup)
-{
-    build_effect(builder, opcode, 0, NULL, (Attributes){.sync = {.count = only_warpgroup}});
-}
-
 /* An empty group keeps the count of groups the same on both paths. */
 static Value *start_unless_zero(Builder *builder, Value *number, Value *const *operands)
 {
@@ -250,19 +242,14 @@ static void start_product(Lowering *lowering, const Op *dot)
         LIST_PUSH(lowering->context, &flight->sums, (Sum){dot->results[0], c});
         return;
     }
-    bool leads = put_off != NULL && dot == put_off->first;
-    if (leads && put_off->takes_turns)
-        build_turn(builder, OP_TAKE_TURN, EVERY_WARPGROUP);
     Value *sum =
         build_warpgroup_dot(builder, a, b, c, build_bool(builder, !is_constant(dot->operands[2], 0)));
     LIST_PUSH(lowering->context, &flight->sums, (Sum){dot->results[0], sum});
-    if (leads) {
+    if (put_off != NULL && dot == put_off->first) {
         builder->span = put_off->dot->span;
         put_off->inherited->sums.items[0].pinned =
             start_unless_zero(builder, put_off->iteration, put_off->earlier);
         LIST_PUSH(lowering->context, &schedule->flights, put_off->inherited);
-        if (put_off->takes_turns)
-            build_turn(builder, OP_PASS_TURN, EVERY_WARPGROUP);
     } else if (schedule->flights.items[0]->is_inherited && is_last_product(lowering, dot)) {
         land(lowering, 1);
     }
@@ -342,8 +329,13 @@ static Flight *carry_releases(Lowering *lowering, Block *body, ValueList *initia
     return left;
 }
 
+static void note_product(Op *op, void *found)
+{
+    *(bool *)found |= op->opcode == OP_DOT;
+}
+
 /* The loop must have just the one product in flight from one iteration to the next, and need its sum only
- * after the first has started. No operand may be staged on the way, since that takes a barrier. */
+ * after the first has started. */
 static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_off)
 {
     int flying = 0;
@@ -360,17 +352,15 @@ static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_o
         viewed_tile(dot->operands[1])->op->parent != dot->parent)
         return false;
     FOR_EACH_OP (op, loop->blocks[0]) {
-        bool is_product = unit_in(lowering, op) == UNIT_WARPGROUP;
-        if ((put_off->first == NULL && is_used_in(op, loop_carried(loop, put_off->index))) ||
-            (op->opcode != OP_YIELD && is_used_in(op, dot->results[0])) ||
-            (is_product &&
-             (place_of_operand(op, 0) == PLACE_STAGED || place_of_operand(op, 1) == PLACE_STAGED)))
+        bool hides_product = false;
+        for (int i = 0; i < op->block_count; i++)
+            walk_ops(op->blocks[i], note_product, &hides_product);
+        if (hides_product || (op->opcode != OP_YIELD && is_used_in(op, dot->results[0])) ||
+            (put_off->first == NULL && is_used_in(op, loop_carried(loop, put_off->index))))
             return false;
-        put_off->first = put_off->first == NULL && is_product ? op : put_off->first;
+        if (put_off->first == NULL && unit_in(lowering, op) == UNIT_WARPGROUP)
+            put_off->first = op;
     }
-    put_off->takes_turns = loop->attributes.loop.has_producer &&
-                           is_on(lowering->operands.target, GPU_TAKE_TURNS) &&
-                           warps_in_block(lowering->rewriter.old, loop->parent) == WARPS_THAT_TAKE_TURNS;
     return put_off->first != dot && registers_held(lowering->rewriter.old, loop) <= MOST_REGISTERS_IN_FLIGHT;
 }
 
@@ -403,7 +393,6 @@ static void expect_operands(Lowering *lowering, PutOff *put_off, Block *body, Fl
     put_off->earlier[2] = body->arguments.items[1 + put_off->index];
     put_off->inherited = inherited;
     lowering->schedule.put_off = put_off;
-    lowering->takes_turns |= put_off->takes_turns;
 }
 
 /* Waits for what the last iteration left, starting it first if it was put off. */
@@ -491,21 +480,6 @@ static bool delay_release(Lowering *lowering, const Op *op)
     return true;
 }
 
-/* The second warpgroup gives the first its first turn, and the first takes the one that is left over. Doing so for
- * each loop would let the second pass twice in a row. */
-static void lower_partitions(Lowering *lowering, const Op *op)
-{
-    Builder *builder = lowering->builder;
-    rewrite_copy(&lowering->rewriter, op);
-    if (!lowering->takes_turns)
-        return;
-    Builder before = builder_at_end(builder->function);
-    LIST_PUSH(lowering->context, &before.cursors,
-              (Cursor){builder_block(builder), builder_block(builder)->last});
-    build_turn(&before, OP_PASS_TURN, 1);
-    build_turn(builder, OP_TAKE_TURN, 0);
-}
-
 static bool lower_op(Rewriter *rewriter, const Op *op)
 {
     Lowering *lowering = rewriter->state;
@@ -520,8 +494,6 @@ static bool lower_op(Rewriter *rewriter, const Op *op)
         lowering->schedule = (Schedule){0};
         if (unit == UNIT_WARP)
             multiply_in_warps(lowering, op);
-        else if (op->opcode == OP_SPECIALIZE)
-            lower_partitions(lowering, op);
         else if (keeps_products_flying(lowering, op))
             lower_loop(lowering, op);
         else
