@@ -45,6 +45,9 @@ static const Object *import_foreign(Front *front, const tilec_object *object)
 static const Object *import_name(Front *front, const tilec_object *object)
 {
     const Object *known = library_find(front, object->text);
+    if (known != NULL &&
+        known->kind == OBJECT_MODULE) /* the host's own module has the attributes that ours lacks */
+        return object_new(front, (Object){OBJECT_MODULE, .handle = object->handle, .module = known->module});
     return known != NULL ? known : import_foreign(front, object);
 }
 
@@ -209,8 +212,7 @@ tilec_object host_export(Front *front, const Object *object)
             return export_items(front, TILEC_OBJECT_INSTANCE, name, object->items);
         break;
     case OBJECT_MODULE:
-        name = object->module->name;
-        break;
+        return (tilec_object){TILEC_OBJECT_NAME, .handle = object->handle, .text = object->module->name};
     case OBJECT_BUILTIN:
         name = library_dotted_name(front, object->builtin);
         break;

@@ -107,6 +107,7 @@ def test_recursion_that_ends_at_compile_time(backend):
 def test_old_spellings(backend):
     @triton.jit
     def kernel(x, out, **meta):
+        tl.static_assert(triton.__version__.startswith("3.6"))
         SIDE = meta["SIDE"]
         cells = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)[None, :]
         tile = tl.load(x + cells)
