@@ -73,6 +73,19 @@ def test_narrow_strips_merge_where_the_grid_divides_and_stays_large(backend, pro
     assert count(rf"ntid {threads}\b", compiled) == 1
 
 
+def test_a_float_sum_does_not_depend_on_the_size_of_the_grid(backend):
+    @triton.jit
+    def kernel(out, x, n):
+        cols = tl.program_id(0) * 8 + tl.arange(0, 8)
+        tl.store(out + cols, tl.sum(tl.load(x + tl.arange(0, 64)[:, None] * n + cols), 0))
+
+    x = np.random.default_rng(0).normal(size=(64, 8192)).astype(np.float32)
+    few, many = np.zeros(16, np.float32), np.zeros(8192, np.float32)
+    kernel[(2,)](few, x, 8192, num_warps=1)
+    assert count(r"ntid 32\b", kernel[(1024,)](many, x, 8192, num_warps=1)) == 1
+    np.testing.assert_array_equal(few, many[:16])
+
+
 def test_merged_strips_are_split_too(backend):
     @triton.jit
     def kernel(out, x, m, n):

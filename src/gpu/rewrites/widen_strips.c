@@ -7,10 +7,35 @@
 
 #include "base/bits.h"
 #include "ir/rewriter.h"
+#include "opt/accumulators.h"
 #include "opt/merge_programs.h"
 #include "opt/opt.h"
 
-enum { WANTED_ROW_BYTES = 128, MAX_MERGED_WARPS = 16 };
+/* With more warps, a thread could no longer have all the registers that it had. */
+enum { WANTED_ROW_BYTES = 128, MAX_MERGED_WARPS = 8 };
+
+typedef struct Search {
+    const Function *function;
+    bool found;
+} Search;
+
+/* Another layout groups a reduction's terms in another way, and a result should not depend on the grid's size. */
+static void find_rounding(Op *op, void *state)
+{
+    Search *search = state;
+    for (int i = 0; (op->opcode == OP_REDUCE || op->opcode == OP_SCAN) && i < op->result_count; i++) {
+        Opcode combiner = combiner_opcode(op);
+        search->found |= !may_regroup(search->function, combiner == OP_COUNT ? OP_ADD : combiner,
+                                      op->results[i]->type->dtype);
+    }
+}
+
+static bool may_change_layouts(const Function *function)
+{
+    Search search = {function};
+    walk_ops(function->body, find_rounding, &search);
+    return !search.found;
+}
 
 static bool count_merged_programs(Rewriter *rewriter, const Op *op)
 {
@@ -50,7 +75,8 @@ void widen_strips(Plan *plan, Launch *launch, bool may_split)
 {
     const Function *function = launch->kernel;
     Builder *host = &plan->host;
-    if (plan->occasion == NULL || function->level != LEVEL_TILES || function->options.cluster_size > 1)
+    if (plan->occasion == NULL || function->level != LEVEL_TILES || function->options.cluster_size > 1 ||
+        !may_change_layouts(function))
         return;
     MergeLimits limits = {WANTED_ROW_BYTES, MAX_MERGED_WARPS / function->options.warp_count,
                           MAX_TILE_ELEMENTS};
