@@ -176,6 +176,9 @@ bool read_tensor_fields(Frame *frame, PyObject *object, PyObject *fields, tilec_
 /* Raises `tilec.ArgumentError` about the parameter being read. `format` is PyUnicode_FromFormat's. */
 bool refuse_argument(const Frame *frame, const char *format, ...);
 
+/* The same for an object that could only be a constant. */
+bool refuse_class(const Frame *frame, PyObject *object);
+
 /* ---- host.c ---- */
 
 /* Lets the definition's compilations see live Python objects. Its `function` must be a Kernel. */

@@ -88,6 +88,14 @@ bool frame_bind_keywords(Frame *frame, PyObject *keywords)
     return bind_keywords(frame, keywords, false);
 }
 
+/* A string or a type can only be a constant, and a list is most likely meant as a tensor. */
+static bool suits_parameter(const tilec_parameter *parameter, PyObject *argument, const tilec_value *value)
+{
+    return ((parameter->flags | value->flags) & TILEC_CONSTANT) ||
+           !(value->kind == TILEC_VALUE_STRING || value->kind == TILEC_VALUE_DTYPE ||
+             (value->kind == TILEC_VALUE_TUPLE && PyList_Check(argument)));
+}
+
 bool frame_read(Frame *frame)
 {
     const tilec_definition *definition = frame->kernel->definition;
@@ -98,6 +106,8 @@ bool frame_read(Frame *frame)
         frame->parameter = parameter->name;
         if (!read_value(frame, frame->arguments[i], parameter->flags, &frame->values[i]))
             return false;
+        if (!suits_parameter(parameter, frame->arguments[i], &frame->values[i]))
+            return refuse_class(frame, frame->arguments[i]);
     }
     return true;
 }

@@ -13,6 +13,15 @@ bool refuse_argument(const Frame *frame, const char *format, ...)
     return false;
 }
 
+bool refuse_class(const Frame *frame, PyObject *object)
+{
+    return refuse_argument(
+        frame,
+        "is of %R, which is not a tensor, a number or a tuple; annotate the parameter with "
+        "tl.constexpr to pass it as a constant",
+        Py_TYPE(object));
+}
+
 /* An object can only be a constant. Equal objects get one handle, which the kernel keeps. */
 static bool read_object(Frame *frame, PyObject *object, tilec_value *value)
 {
@@ -122,10 +131,7 @@ static bool read_by_class(Frame *frame, PyObject *object, uint16_t flags, tilec_
 
     switch (reader) {
     case READ_OBJECT:
-        return refuse_argument(frame,
-                               "is of %R, which is not a tensor, a number or a tuple; annotate the "
-                               "parameter with tl.constexpr to pass it as a constant",
-                               Py_TYPE(object));
+        return refuse_class(frame, object);
     case READ_CODE:
         return read_object(frame, object, value);
     case READ_CONSTEXPR:

@@ -100,6 +100,8 @@ def deliver_report(
     status: int, is_output: bool, text: str, cause: str, path: str | None, line: int, column: int
 ) -> None:
     """Shows a line of `tl.static_print` or a warning, or raises an error."""
+    if path is None and not is_output:  # Python says itself that it is an error or a warning
+        text = text.removeprefix("error: ").removeprefix("warning: ")
     if status == 0:
         print(text) if is_output else warnings.warn(text, stacklevel=2)
         return

@@ -217,6 +217,9 @@ ONE = np.zeros(4, np.float32)
         ((1,), (ONE, 1, 2), {}, "put takes 2 arguments, but 3 were given"),
         ((1,), (ONE, 1), {"out": ONE}, "'out' of put was given twice"),
         ((1,), (ONE, {}), {}, "'value' of put is of <class 'dict'>"),
+        ((1,), (ONE, "relu"), {}, "'value' of put is of <class 'str'>"),
+        ((1,), (ONE, tl.int8), {}, "'value' of put is of .*dtype"),
+        ((1,), ([0.0], 1), {}, "'out' of put is of <class 'list'>"),
         ((1,), (ONE, 2**64), {}, "'value' of put .* does not fit in 64 bits"),
         ((1,), (ONE.astype(np.complex64), 1), {}, "'out' has elements of type complex64"),
         ((1,), (ONE.astype(">f4"), 1), {}, "'out' of put is not in this machine's byte order"),
@@ -227,7 +230,7 @@ ONE = np.zeros(4, np.float32)
         (1, (ONE, 1), {}, "needs a grid of one to three integers"),
         ((1.5,), (ONE, 1), {}, "needs a grid"),
         ((1, 1, 1, 1), (ONE, 1), {}, "needs a grid"),
-        ((-1,), (ONE, 1), {}, "grid"),
+        ((-1,), (ONE, 1), {}, "^the grid of put"),
     ],
 )
 def test_wrong_arguments_are_named(grid, args, kwargs, message):
