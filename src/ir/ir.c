@@ -63,8 +63,8 @@ unsigned op_effects(const Op *op)
     unsigned effects = op_info[op->opcode].traits & (READS_AND_WRITES | TRAIT_PINNED | TRAIT_CONVERGENT);
     if (effects & TRAIT_CONVERGENT)
         effects |= TRAIT_PINNED;
-    if ((effects & TRAIT_READS) && op_info[op->opcode].describe == op_info[OP_LOAD].describe &&
-        op->attributes.memory.is_volatile)
+    bool is_load = op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD || op->opcode == OP_READ;
+    if (is_load && op->attributes.memory.is_volatile)
         effects |= TRAIT_WRITES;
     for (int i = 0; i < op->block_count; i++)
         FOR_EACH_OP (inner, op->blocks[i])
