@@ -154,7 +154,7 @@ static void run(const Options *options)
     tilec_kernel_destroy(job.kernel);
 }
 
-/* ---- emit and cache ---- */
+/* ---- emit, explain and cache ---- */
 
 static tilec_format parse_format(const char *text)
 {
@@ -185,6 +185,24 @@ static void emit(const Options *options)
     tilec_report *report;
     settle(tilec_emit(job.kernel, &job.call, format, &text, &report), &report);
     write_file(options->output, text, strlen(text), "", 0);
+    tilec_free(text);
+    tilec_kernel_destroy(job.kernel);
+}
+
+static void explain(const Options *options)
+{
+    Job job = prepare_job(options);
+    char *text;
+    tilec_report *report;
+    const tilec_variant *variant = NULL;
+    if (job.call.device.kind == TILEC_DEVICE_CUDA) {
+        move_to_gpu(job.arguments, job.call.argument_count, job.call.device);
+        settle(tilec_compile(job.kernel, &job.call, &variant, &report), &report);
+    }
+    settle(tilec_emit(job.kernel, &job.call, TILEC_FORMAT_EXPLANATION, &text, &report), &report);
+    fputs(text, stdout);
+    if (variant != NULL)
+        printf("\nEach thread takes %d registers, and spills %d bytes.\n", variant->registers, variant->spilled_bytes);
     tilec_free(text);
     tilec_kernel_destroy(job.kernel);
 }
@@ -220,7 +238,8 @@ int main(int count, char **words)
         run(&options);
     else if (options.command == COMMAND_EMIT)
         emit(&options);
-    else if (options.command == COMMAND_BENCH)
+    else if (options.command == COMMAND_EXPLAIN) explain(&options);
+else if (options.command == COMMAND_BENCH)
         bench_command(&options);
     else if (options.command == COMMAND_INFO)
         info_command(&options);

@@ -27,7 +27,10 @@ static const struct CommandInfo {
      "\nThe code is specialised for the arguments, as a launch's is. It needs no GPU or C compiler.\n"
      "\nExample:\n"
      "  tilec emit add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --format ptx\n"},
-    {COMMAND_BENCH, "bench", "FILE.py [ARGUMENT...] --grid GRID",
+    {COMMAND_EXPLAIN, "explain", "FILE.py [ARGUMENT...]", "say what became of each line of a kernel, and why",
+ VALUES_HELP "\nThe registers that a thread takes are the driver's choice, so they are shown with --device cuda.\n"
+ "\nExample:\n  tilec explain add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --target sm_90\n"},
+ {COMMAND_BENCH, "bench", "FILE.py [ARGUMENT...] --grid GRID",
      "time a kernel against the machine's ceilings",
      VALUES_HELP
      "\nA kernel with @autotune gets a line for each configuration. The ceilings are those of a large copy,\n"
@@ -59,7 +62,7 @@ static const struct CommandInfo {
     {0},
 };
 
-#define COMPILING (COMMAND_RUN | COMMAND_EMIT | COMMAND_BUILD | COMMAND_BENCH)
+#define COMPILING (COMMAND_RUN | COMMAND_EMIT | COMMAND_BUILD | COMMAND_BENCH | COMMAND_EXPLAIN)
 #define FIELD(name) offsetof(Options, name)
 
 static const struct OptionInfo {
@@ -73,7 +76,7 @@ static const struct OptionInfo {
     {COMPILING, "--schedule", "FILE", "steps to apply to a TensorIR function first", FIELD(schedule)},
     {COMMAND_RUN, "--save", "NAME=FILE", "write a tensor to a .npy file afterwards; may be repeated",
      FIELD(saves)},
-    {COMMAND_RUN | COMMAND_BENCH, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
+    {COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
     {COMMAND_EMIT, "--format", "FORMAT",
      "ir (the default), c, ptx, source-ir, layout-ir, thread-ir or tvmscript", FIELD(format)},
     {COMMAND_LAYOUT, "--format", "FORMAT", "text, color or svg; by default, what suits the output",
@@ -94,7 +97,7 @@ static const struct OptionInfo {
      FIELD(bytes)},
     {COMMAND_BENCH, "--flops", "COUNT", "its arithmetic, over the named integers: '2*m*n*k'", FIELD(flops)},
     {COMMAND_BENCH | COMMAND_INFO, "--json", NULL, "print JSON, for programs", FIELD(json)},
-    {COMMAND_RUN | COMMAND_EMIT | COMMAND_BENCH, "--target", "TARGET",
+    {COMMAND_RUN | COMMAND_EMIT | COMMAND_BENCH | COMMAND_EXPLAIN, "--target", "TARGET",
      "interp, sim, avx512, avx2, portable, or a GPU such as sm_90", FIELD(target)},
     {COMPILING, "--num-warps", "N", "warps in a program, on a GPU", FIELD(num_warps)},
     {COMPILING, "--num-stages", "N", "depth of a loop's pipeline, on a GPU", FIELD(num_stages)},

@@ -121,6 +121,17 @@ static bool prefetches_here(const Lowering *lowering, const Op *op)
     return lowering->op == op || lowering->op == lowering->plan.tiles[op->results[0]->id].last_reader;
 }
 
+static void explain_access(const Op *op, Line line, Context *context)
+{
+    const char *verb = op->opcode == OP_LOAD ? "loads" : "stores";
+    if (line.first == NULL)
+        remark(context, op->span, "%s lane by lane, because its addresses follow no known pattern", verb);
+    else if (!is_constant(line.step, 0) && !is_constant(line.step, 1) && !is_constant(line.step, 2))
+        remark(context, op->span, "%s lane by lane, because its stride is not known to be 1 or 2", verb);
+    else
+        remark(context, op->span, "%s masked vectors where it must%s", verb, is_constant(line.holds, 1) ? "" : ", and lane by lane where its indices wrap or start again");
+}
+
 static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool streams)
 {
     Lowering *lowering = scope->lowering;
@@ -136,12 +147,13 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
     Value *row = *run_slot(lowering->context, &scope->rows, op->operands[0], run, true);
     if (row != NULL) {
         Value *first = build_offset(builder, row, run->index[run->axis]);
-        if (prefetches_here(lowering, op))
-            prefetch_successor(lowering, op, first);
+        remark(lowering->context, op->span, "%s whole vectors%s", op->opcode == OP_LOAD ? "loads" : "stores", streams ? ", past the caches" : "");
+ if (prefetches_here(lowering, op)) prefetch_successor(lowering, op, first);
         return access_adjacent(&access, first);
     }
     Line line = trace_line(&scope->tracer, op->operands[0], run);
-    if (line.first != NULL && is_constant(line.step, 1))
+ explain_access(op, line, lowering->context);
+ if (line.first != NULL && is_constant(line.step, 1))
         return access_simply_if(&access, access_adjacent, line.first, line.holds);
     if (line.first != NULL && is_constant(line.step, 2))
         return access_simply_if(&access, access_every_other, line.first, line.holds);

@@ -7,6 +7,7 @@
 #ifndef TILEC_CPU_LOWERING_H
 #define TILEC_CPU_LOWERING_H
 
+#include "base/remarks.h"
 #include "cpu/passes.h"
 #include "cpu/storage.h"
 #include "ir/rewriter.h"

@@ -8,6 +8,7 @@
  *                                                 else: keep total
  */
 #include "base/bits.h"
+#include "base/remarks.h"
 #include "cpu/passes.h"
 #include "ir/evaluate.h"
 #include "ir/rewriter.h"
@@ -118,7 +119,8 @@ Function *slice_loop(Function *function, size_t *partial_bytes)
     const Op *loop = slicer.accumulation.loop;
     if (loop == NULL || slicer.accumulation.multiplies || !reads_large_tensor(function, loop))
         return function;
-    slicer.rewriter = rewriter_start(function, NULL, NULL);
+    remark(context, loop->span, "threads share this loop if the grid is too small to keep them busy");
+slicer.rewriter = rewriter_start(function, NULL, NULL);
     Builder *builder = &slicer.rewriter.builder;
     const Type *count = scalar_type(context, DTYPE_I64),
                *bytes = pointer_type(context, scalar_type(context, DTYPE_U8));

@@ -177,9 +177,15 @@ static void decide(Planner *planner, const Value *value)
     /* To store a moved tile would be to copy it; it is the tile that is moved that must not be computed
      * again. */
     bool only_moves = op_has_trait(op, TRAIT_MOVES_DATA);
-    tile->is_stored |= demand->is_required || demand->depth > MAX_LAZY_DEPTH ||
-                       (demand->is_repeated && tile->cost > MAX_RECOMPUTED_COST && !only_moves) ||
-                       (op->opcode == OP_LOAD && is_overtaken(planner, op, tile->last_use));
+    if (demand->is_required)
+        tile->reason = "a product, gather or reshape takes it";
+    else if (demand->depth > MAX_LAZY_DEPTH)
+        tile->reason = "the chain of ops after it is too long to fuse";
+    else if (demand->is_repeated && tile->cost > MAX_RECOMPUTED_COST && !only_moves)
+        tile->reason = "it is costly and is needed more than once";
+    else if (op->opcode == OP_LOAD && is_overtaken(planner, op, tile->last_use))
+        tile->reason = "its memory may be written before its last use";
+    tile->is_stored |= tile->reason != NULL;
 }
 
 static bool needs_memory(const Planner *planner, const Op *op, int operand)

@@ -45,4 +45,7 @@ static inline bool is_on(GpuTarget target, GpuRewrite rewrite)
 /* Takes the result of `optimize`. Each launch's kernel is ready for `print_ptx` and for the simulator. */
 Plan *gpu_compile(const Function *function, GpuTarget target);
 
+/* Makes remarks on a finished plan. */
+void gpu_explain(const Plan *plan);
+
 #endif

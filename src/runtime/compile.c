@@ -1,6 +1,7 @@
 /* The pipeline: front end, specialisation, the shared rewrites, one back end, and loading. */
 #include "runtime/compile.h"
 
+#include "base/remarks.h"
 #include "gpu/gpu.h"
 #include "gpu/ptx.h"
 #include "ir/rewriter.h"
@@ -149,10 +150,10 @@ static void generate(Compilation *compilation)
         cpu.marks_lines = !compilation->is_for_text;
         for (int i = 0; i < CPU_REWRITE_COUNT; i++)
             cpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", cpu_rewrite_names[i]) << i;
-        if (compilation->is_for_text) /* whoever takes the text knows only the kernel's own arguments */
-            cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
-        if (compilation->binding->call.switches &
-            TILEC_COOPERATIVE) /* each program has one thread throughout */
+        /* Whoever takes the C text knows only the kernel's own arguments; and a cooperative program keeps to one
+         * thread. */
+ bool gives_text = compilation->is_for_text && compilation->context->remarks == NULL;
+ if (gives_text || (compilation->binding->call.switches & TILEC_COOPERATIVE))
             cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
         compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;
@@ -315,6 +316,19 @@ static const char *generated_text(Compilation *compilation, tilec_format format)
     return text_string(&text);
 }
 
+static const char *explanation(Compilation *compilation)
+{
+    Context *context = compilation->context;
+    if (compilation->target.backend == BACKEND_INTERP)
+        fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN, "the interpreter runs a kernel as written; name a target such as avx2 or sm_90");
+    collect_remarks(context);
+    remark(context, NO_SPAN, "%s, compiled for %s", compilation->source->name, compilation->target.name);
+    generate(compilation);
+    if (compilation->plan != NULL)
+        gpu_explain(compilation->plan);
+    return remarks_text(context);
+}
+
 static const char *stage_text(Compilation *compilation, tilec_format format)
 {
     if (format != TILEC_FORMAT_SOURCE_IR)
@@ -330,7 +344,8 @@ static const char *stage_text(Compilation *compilation, tilec_format format)
     case TILEC_FORMAT_C:
     case TILEC_FORMAT_PTX:
         return generated_text(compilation, format);
-    }
+case TILEC_FORMAT_EXPLANATION:
+return explanation(compilation); }
     fail_at(compilation->context, TILEC_ERROR_ARGUMENT, NO_SPAN, "there is no format %d", format);
 }
 

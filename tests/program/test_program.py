@@ -316,3 +316,16 @@ def test_configurations_that_need_python(tilec):
     words = ["run", "k.py", "int32[4]", "4", "--grid=1"]
     assert "pass 'BLOCK' as an argument" in tilec(*words, source=TUNED % "sorted(configs())", status=2)
     assert "[4, 4, 4, 4]" in tilec(*words, "BLOCK=4")
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        (["n=1024", "--target=sm_90"], "each thread loads 16 bytes at a time"),
+        (["n=1001", "--target=sm_90"], "no wider because its mask may change between neighbours"),
+        (["n=1001", "--target=avx2"], "stores whole vectors"),
+    ],
+)
+def test_explain(tilec, words, expected):
+    output = tilec("explain", "k.py", "fp32[]", "fp32[]", "fp32[]", "BLOCK=1024", *words, source=ADD)
+    assert expected in output.split("k.py:7: tl.store(out + i,")[1]
