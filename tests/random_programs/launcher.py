@@ -142,6 +142,7 @@ class Child:
         return next(filter(None, failures), None)
 
     def serve(self, pipe):
+        pipe.send("ready")
         while request := pipe.recv():
             try:
                 pipe.send(self.launch(*request))
@@ -153,9 +154,9 @@ class Child:
 
 
 class Launcher:
-    def __init__(self, start_method="fork", patience=100):
+    def __init__(self, patience=100):
         self.patience = patience  # in seconds
-        self.context, self.process = multiprocessing.get_context(start_method), None
+        self.process = None
 
     def __enter__(self):
         return self
@@ -170,9 +171,12 @@ class Launcher:
         """Returns a Failure, or None if the target gives what the model expects."""
         if not self.process:
             self.pipe, theirs = multiprocessing.Pipe()
-            self.process = self.context.Process(target=Child().serve, args=[theirs], daemon=True)
+            self.process = multiprocessing.get_context("spawn").Process(
+                target=Child().serve, args=[theirs], daemon=True
+            )
             self.process.start()
             theirs.close()
+            self.pipe.recv()  # starting does not count against a launch
         self.pipe.send((program, target, expected))
         try:
             failure = self.pipe.recv() if self.pipe.poll(self.patience) else Failure("hang")
