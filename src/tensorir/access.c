@@ -222,6 +222,11 @@ static bool lies_outside(TirExpr *bound, bool is_upper, TirExpr *range, TirExpr 
 
 bool tir_covers(TirAccess write, TirAccess read)
 {
+    TirExprs repeats = {0}; /* a write that does not move with a loop need only happen at its first step */
+    FOR_EACH (loop, write.loops)
+        if (!tir_uses(write.element, loop))
+            LIST_PUSH(loop->context, &repeats, loop);
+    write.condition = tir_and(NULL, tir_at_start(write.condition, repeats));
     TirImage written = tir_reach(write), wanted = tir_reach(read);
     if (!written.is_exact || !implies(wanted.condition, written.condition))
         return false;

@@ -464,10 +464,8 @@ static TirExpr *without_repeats(TirExpr *conjunction)
     return result;
 }
 
-TirExpr *tir_simplify(TirExpr *expr)
+static TirExpr *simplify_anew(TirExpr *expr)
 {
-    if (expr == NULL || expr->operands.count == 0)
-        return expr;
     if (tir_is_index(expr->dtype) && expr->op != TIR_SLICE && expr->op != TIR_ELEMENT)
         return expression_of(tir_sum(expr), expr);
     expr = simplify_operands(expr);
@@ -475,6 +473,17 @@ TirExpr *tir_simplify(TirExpr *expr)
         tir_is_index(expr->operands.items[0]->dtype))
         return simplify_comparison(expr);
     return expr->op == TIR_AND ? without_repeats(expr) : expr;
+}
+
+TirExpr *tir_simplify(TirExpr *expr)
+{
+    if (expr == NULL || expr->operands.count == 0)
+        return expr;
+    if (expr->simplified == NULL) {
+        expr->simplified = simplify_anew(expr);
+        expr->simplified->simplified = expr->simplified;
+    }
+    return expr->simplified;
 }
 
 static TirExpr *replace_unit(TirRewrite *rewrite, TirExpr *expr)
@@ -489,4 +498,11 @@ TirExpr *tir_simplify_units(TirExpr *expr)
         return NULL;
     TirRewrite rewrite = {.context = expr->context, .finish = replace_unit};
     return tir_simplify(tir_rewrite(&rewrite, expr));
+}
+
+TirExpr *tir_at_start(TirExpr *expr, TirExprs variables)
+{
+    for (int i = variables.count - 1; i >= 0; i--)
+        expr = tir_substitute(expr, TIR_LIST(variables.items[i]), TIR_LIST(variables.items[i]->range.start));
+    return tir_simplify(expr);
 }

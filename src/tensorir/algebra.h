@@ -28,6 +28,9 @@ TirExpr *tir_simplify(TirExpr *expr);
 /* The same, after replacing each variable that has only one value. */
 TirExpr *tir_simplify_units(TirExpr *expr);
 
+/* The same, with the variables at the starts of their ranges. */
+TirExpr *tir_at_start(TirExpr *expr, TirExprs variables);
+
 /* Whether two expressions are the same, with indices compared in normal form. */
 bool tir_same(TirExpr *left, TirExpr *right);
 bool tir_same_lists(TirExprs left, TirExprs right);

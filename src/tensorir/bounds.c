@@ -1,8 +1,8 @@
 /* Bounds of indices, as numbers and as expressions, and the proofs that rest on them. */
 #include "tensorir/algebra.h"
 
-/* How many times a proof may replace a term by a bound on it. */
-enum { MAX_PROOF_STEPS = 8 };
+/* A proof gives up after replacing so many terms by bounds on them, or at an expression of so many nodes. */
+enum { MAX_PROOF_STEPS = 8, MAX_PROOF_SIZE = 120 };
 
 static const TirBounds everything = {-TIR_UNBOUNDED, TIR_UNBOUNDED};
 
@@ -41,9 +41,10 @@ static TirBounds exactly(int64_t value)
 static TirBounds variable_bounds(const TirExpr *variable)
 {
     TirRange range = variable->range;
-    return (TirBounds){range.start != NULL ? tir_bounds(range.start).low : -TIR_UNBOUNDED,
-                       range.extent != NULL ? tir_bounds(tir_offset(tir_end(range), -1)).high
-                                            : TIR_UNBOUNDED};
+    if (range.start == NULL || range.extent == NULL)
+        return (TirBounds){range.start != NULL ? tir_bounds(range.start).low : -TIR_UNBOUNDED, TIR_UNBOUNDED};
+    TirExpr *end = tir_is_constant(range.start, 0) ? range.extent : tir_end(range);
+    return (TirBounds){tir_bounds(range.start).low, add_bounds(tir_bounds(end), exactly(-1)).high};
 }
 
 static TirBounds atom_bounds(TirExpr *atom)
@@ -144,6 +145,8 @@ static bool prove_natural(TirExpr *expr, int steps)
     if (bounds.low >= 0 || bounds.high < 0 || steps == 0)
         return bounds.low >= 0;
     expr = tir_simplify(expr);
+    if (expr->size > MAX_PROOF_SIZE)
+        return false;
     FOR_EACH (term, tir_sum(expr)->terms) {
         TirExpr *atom = term.atom;
         if (atom->op != TIR_MIN && atom->op != TIR_MAX)
@@ -280,6 +283,8 @@ TirRange tir_hull(TirRange first, TirRange second)
 {
     if (first.start == NULL || second.start == NULL)
         return (TirRange){0};
+    if (tir_same(first.start, second.start) && tir_same(first.extent, second.extent))
+        return first;
     return range_between(tir_binary(TIR_MIN, first.start, second.start),
                          tir_binary(TIR_MAX, tir_end(first), tir_end(second)));
 }

@@ -161,6 +161,24 @@ const char *tir_match_reduction(const TirStmt *block, TirReduction *reduction)
     return NULL;
 }
 
+void tir_break_ties(TirReduction *reduction, TirExpr *position)
+{
+    Context *context = position->context;
+    LIST_PUSH(context, &reduction->operands, position);
+    LIST_PUSH(context, &reduction->initials, tir_like(position, -1));
+    LIST_PUSH(context, &reduction->neutrals, tir_limit(context, position->dtype, true));
+    LIST_PUSH(context, &reduction->earlier, tir_variable(context, "earlier", position->dtype));
+    LIST_PUSH(context, &reduction->later, tir_variable(context, "later", position->dtype));
+    TirExpr **earlier = reduction->earlier.items, **later = reduction->later.items;
+    TirExpr *keeps = tir_and(
+        reduction->combined.items[0]->operands.items[0],
+        tir_binary(TIR_OR, tir_binary(TIR_NOT_EQUAL, earlier[reduction->best], later[reduction->best]),
+                   tir_binary(TIR_LESS_EQUAL, earlier[2], later[2])));
+    reduction->combined = (TirExprs){0};
+    for (int i = 0; i < 3; i++)
+        LIST_PUSH(context, &reduction->combined, tir_select(TIR_SELECT, keeps, earlier[i], later[i]));
+}
+
 TirStmts tir_store_all(TirExprs targets, TirExprs values)
 {
     TirStmts stores = {0};
@@ -201,13 +219,6 @@ TirExprs tir_loops_feeding(const TirStmt *block, TirExprs loops, TirAxisKind kin
             LIST_PUSH(block->context, &feeding, loop);
     }
     return feeding;
-}
-
-TirExpr *tir_at_start(TirExpr *expr, TirExprs variables)
-{
-    for (int i = variables.count - 1; i >= 0; i--)
-        expr = tir_substitute(expr, TIR_LIST(variables.items[i]), TIR_LIST(variables.items[i]->range.start));
-    return tir_simplify(expr);
 }
 
 bool tir_reduces_once(const TirStmt *block, TirExprs loops)

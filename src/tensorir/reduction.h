@@ -20,6 +20,9 @@ typedef struct TirReduction {
 /* Returns NULL, or what stands in the way. */
 const char *tir_match_reduction(const TirStmt *block, TirReduction *reduction);
 
+/* Makes argmax or argmin commute, with a third value after the outputs: the step's `position`, an int64. */
+void tir_break_ties(TirReduction *reduction, TirExpr *position);
+
 /* The statements that fold `operands` into `targets`. */
 TirStmts tir_fold_into(const TirReduction *reduction, TirExprs targets, TirExprs operands);
 TirStmts tir_store_all(TirExprs targets, TirExprs values);
@@ -29,8 +32,5 @@ TirExprs tir_loops_feeding(const TirStmt *block, TirExprs loops, TirAxisKind kin
 
 /* Whether, as `loops` run, the block visits no point twice and each output's init comes first. */
 bool tir_reduces_once(const TirStmt *block, TirExprs loops);
-
-/* An expression with the variables at the starts of their ranges. */
-TirExpr *tir_at_start(TirExpr *expr, TirExprs variables);
 
 #endif

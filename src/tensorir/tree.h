@@ -115,7 +115,9 @@ struct TirExpr {
     TirRange range;
     TirRole role;
 
-    const struct TirSum *sum; /* the algebra's memo */
+    /* The algebra's memos. */
+    const struct TirSum *sum;
+    TirExpr *simplified;
 };
 
 TirExpr *tir_integer(Context *context, tilec_dtype dtype, int64_t value);

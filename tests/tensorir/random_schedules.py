@@ -151,7 +151,15 @@ def take_step(rng, s):
         s.bind(inner, "threadIdx.x")
         s.bind(outer, rng.choice(["blockIdx.x", "threadIdx.y", "vthread.x"]))
 
+    def sum_across_threads():
+        partial = s.rfactor(s.split(loops[-1], [None, factor])[1], 0)
+        *_, steps, threads = s.get_loops(partial)
+        s.reorder(threads, steps)
+        s.reverse_compute_at(block, threads)
+        s.bind(threads, "threadIdx.x")
+
     steps = [
+        (1, sum_across_threads),
         (
             4,
             lambda: s.split(

@@ -99,6 +99,19 @@ def test_a_reduction_across_threads(backend, threads):
     assert "%tid.x" in tvm.compile(s.mod, "cuda").inspect_source()
 
 
+def test_threads_that_each_sum_a_part_first(backend):
+    s = tvm.s_tir.Schedule(row_sum(3, 200))
+    partial = s.rfactor(s.split(s.get_loops("Y")[1], [None, 32])[1], 1)
+    rows, steps, threads = s.get_loops(partial)
+    s.reorder(threads, steps)
+    s.reverse_compute_at("Y", threads)
+    s.bind(rows, "blockIdx.x")
+    s.bind(threads, "threadIdx.x")
+    x = whole_numbers(3, 200)
+    np.testing.assert_array_equal(result(s.mod, 3, x), x.sum(1))
+    assert "%tid.x" in tvm.compile(s.mod, "cuda").inspect_source()
+
+
 ARGMAX = """
 def argmax(X: T.Buffer((5, 96)), Best: T.Buffer(5), Where: T.Buffer(5, "int32")):
     for i, k in T.grid(5, 96):

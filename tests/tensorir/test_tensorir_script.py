@@ -236,6 +236,8 @@ def test_an_assertion_stops_the_call(backend):
             "for i in range(4): X[i - 1, 0] = 1",
             "out of bounds: along axis 0 of X its index runs from -1 to 2",
         ),
+        ("for i in range(4): X[0, i * i] = 1", "axis 1 of X its index runs from 0 to 9"),
+        ("for i, j in T.grid(3, 2): X[0, 2 * i - 3 * j] = 1", "axis 1 of X its index runs from -3 to 4"),
         ("m = T.int32(); X[0, 0] = m", "nothing gives 'm' a value"),
         ("T.evaluate(T.call_extern('int32', 'f', X.data))", "T.call_extern, but cannot run it"),
         ("return 1", "does not support 'return'"),

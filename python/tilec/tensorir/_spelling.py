@@ -30,7 +30,9 @@ class Expr:
             raise AttributeError(name)
         return Expr(f"{self}.{name}")
 
-    def __call__(self, *args: object, **kwargs: object) -> Expr:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        if self._text == "T.bool" and len(args) == 1 and isinstance(args[0], bool):
+            return args[0]  # TVMScript has no other truth values than Python's
         return Expr(f"{self}({spell_arguments(args, kwargs)})")
 
     def __getitem__(self, index: object) -> Expr:

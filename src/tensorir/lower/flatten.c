@@ -177,93 +177,136 @@ static void fold_shares(TirStmts *out, const TirReduction *reduction, TirExprs r
                              tir_fold_into(reduction, running, elements_at(shares, tir_offset(first, i)))));
 }
 
-/* Statements, still to be flattened, that run the loops and fold each step into `running`. */
-static TirStmts fold_over(const TirStmt *block, const TirReduction *reduction, TirStmts loops,
-                          const TirStmt *skipped, TirExprs running, TirExprs operands)
+/* A chain of loops that runs one block's reduction, from its init to its end, for one output. */
+typedef struct Folding {
+    TirStmts loops;
+    TirStmts prelude; /* what the first loop, if it is bound to threads, runs before the next */
+    TirStmt *block, *threads;
+    TirReduction reduction; /* in terms of the loops */
+    TirExpr *runs;          /* whether there is any step at all */
+} Folding;
+
+static bool has_threads(const Lowering *lowering, const TirStmt *loop)
 {
-    TirStmts body = tir_guard(block->value, tir_fold_into(reduction, running, operands));
-    for (int i = loops.count - 1; i >= 0; i--) {
-        if (loops.items[i] != skipped) {
-            loops.items[i]->body = body;
-            body = tir_only(loops.items[i]);
+    return lowering->target.is_gpu && is_bound_to(loop, "threadIdx") &&
+           tir_is_constant(loop->target->range.start, 0) && loop->target->range.extent->op == TIR_INTEGER &&
+           loop->target->range.extent->integer > 1;
+}
+
+/* No later step may run unless the first does, and the prelude must leave the init's and the update's alone. */
+static bool runs_from_start(const Folding *folding, TirExprs variables)
+{
+    FOR_EACH (conjunct, tir_conjuncts(folding->block->value)) {
+        TirExpr *margin = tir_margin(conjunct);
+        if (tir_reads_memory(conjunct) ||
+            (tir_uses_any(conjunct, variables) &&
+             (margin == NULL || !tir_prove_at_most(margin, tir_at_start(margin, variables)))))
+            return false;
+    }
+    FOR_EACH (access, tir_actual_accesses(folding->block->context, folding->prelude))
+        for (int i = 0; i < folding->reduction.targets.count; i++)
+            if (access.element->buffer == folding->reduction.targets.items[i]->buffer ||
+                tir_reads_memory(folding->reduction.initials.items[i]))
+                return false;
+    return true;
+}
+
+static bool find_folding(const Lowering *lowering, TirStmt *top, Folding *folding)
+{
+    TirStmt *block = top;
+    if (has_threads(lowering, top) && top->body.count > 1)
+        folding->prelude = (TirStmts){top->body.items, top->body.count - 1};
+    for (; block->kind == TIR_LOOP && block->body.count == 1 + (block == top ? folding->prelude.count : 0);
+         block = block->body.items[block->body.count - 1]) {
+        LIST_PUSH(top->context, &folding->loops, block);
+        folding->threads =
+            folding->threads == NULL && has_threads(lowering, block) ? block : folding->threads;
+    }
+    folding->block = block;
+    TirExprs variables = tir_loop_variables(folding->loops);
+    TirReduction *reduction = &folding->reduction;
+    if (block->kind != TIR_BLOCK || lowering->target.is_tangled ||
+        tir_loops_feeding(block, variables, TIR_SPATIAL).count > 0 ||
+        tir_match_reduction(block, reduction) != NULL || !tir_reduces_once(block, variables) ||
+        !runs_from_start(folding, variables))
+        return false;
+    TirRewrite bound = {.context = top->context};
+    FOR_EACH (axis, block->axes)
+        tir_map(&bound, axis.variable, axis.binding);
+    reduction->targets = tir_rewrite_all(&bound, reduction->targets);
+    reduction->operands = tir_rewrite_all(&bound, reduction->operands);
+    reduction->initials = tir_rewrite_all(&bound, reduction->initials);
+    for (int i = 0; i < reduction->initials.count; i++)
+        reduction->initials.items[i] = tir_at_start(reduction->initials.items[i], variables);
+    folding->runs = tir_at_start(block->value, variables);
+    FOR_EACH (variable, variables) {
+        if (tir_uses(reduction->targets.items[0], variable) ||
+            tir_uses_any(tir_end(variable->range), variables))
+            return false;
+        folding->runs = tir_and(
+            folding->runs, tir_simplify(tir_binary(TIR_LESS, tir_like(variable, 0), variable->range.extent)));
+    }
+    return true;
+}
+
+/* Statements that run the loops, but for the threads', and fold each step into `running`. */
+static TirStmts fold_over(const Folding *folding, TirExprs running)
+{
+    TirStmts body = tir_guard(folding->block->value,
+                              tir_fold_into(&folding->reduction, running, folding->reduction.operands));
+    for (int i = folding->loops.count - 1; i >= 0; i--) {
+        TirStmt *loop = folding->loops.items[i];
+        if (loop != folding->threads) {
+            loop->body = body;
+            body = tir_only(loop);
         }
     }
     return body;
 }
 
-static const TirStmt *thread_loop_among(const Lowering *lowering, TirStmts loops,
-                                        const TirReduction *reduction)
+/* Appends the threads' folds and the steps that combine them, and returns the last few shares. */
+static TirBuffers fold_across_threads(const Folding *folding, TirStmts *out)
 {
-    for (int i = 0; lowering->target.is_gpu && i < (reduction->commutes ? loops.count : 1); i++) {
-        TirExpr *extent = loops.items[i]->target->range.extent;
-        if (is_bound_to(loops.items[i], "threadIdx") && extent->op == TIR_INTEGER && extent->integer > 1 &&
-            tir_is_constant(loops.items[i]->target->range.start, 0))
-            return loops.items[i];
+    const TirReduction *reduction = &folding->reduction;
+    const TirStmt *threads = folding->threads;
+    TirStmts body = {0};
+    tir_append(&body, folding->prelude);
+    TirExprs running = add_scalars(&body, reduction->neutrals);
+    tir_append(&body, fold_over(folding, running));
+    TirBuffers shares = share(out, threads, threads->target, body, running);
+    for (TirExpr *count = threads->target->range.extent; count->integer > SHARES_PER_STEP;) {
+        count = tir_divide_up(count, tir_like(count, SHARES_PER_STEP));
+        TirExpr *thread = tir_counter("sharer", count);
+        body = (TirStmts){0};
+        running = add_scalars(&body, reduction->neutrals);
+        fold_shares(&body, reduction, running, shares,
+                    tir_multiply(thread, tir_like(thread, SHARES_PER_STEP)));
+        shares = share(out, threads, thread, body, running);
     }
-    return NULL;
+    return shares;
 }
 
-/* If `top` and the loops in it only run one block's reduction, gives statements that do the same. */
-static bool spell_reduction(const Lowering *lowering, TirStmt *top, TirStmts *out)
+/* Gives statements, still to be flattened, that do what a folding does. */
+static TirStmts spell_folding(Folding *folding)
 {
-    TirStmts loops = {0};
-    TirStmt *block = top;
-    for (; block->kind == TIR_LOOP && block->body.count == 1; block = block->body.items[0])
-        LIST_PUSH(top->context, &loops, block);
-    TirExprs variables = tir_loop_variables(loops), axes = tir_axis_variables(block),
-             bindings = tir_bindings(block);
-    TirReduction reduction;
-    if (block->kind != TIR_BLOCK || lowering->target.is_tangled ||
-        tir_loops_feeding(block, variables, TIR_SPATIAL).count > 0 ||
-        tir_match_reduction(block, &reduction) != NULL || !tir_reduces_once(block, variables) ||
-        tir_reads_memory(block->value))
-        return false;
-    TirExpr *runs = tir_at_start(block->value, variables),
-            *outputs = tir_substitute(reduction.targets.items[0], axes, bindings);
-    FOR_EACH (variable, variables) {
-        if (tir_uses(outputs, variable) || tir_uses_any(tir_end(variable->range), variables))
-            return false;
-        runs =
-            tir_and(runs, tir_simplify(tir_binary(TIR_LESS, tir_like(variable, 0), variable->range.extent)));
+    TirReduction *reduction = &folding->reduction;
+    if (folding->threads != NULL && !reduction->commutes && !reduction->breaks_ties) {
+        TirExpr *position = tir_integer(folding->block->context, TILEC_INT64, 0);
+        FOR_EACH (loop, tir_loop_variables(folding->loops))
+            position =
+                tir_add(tir_multiply(position, loop->range.extent), tir_subtract(loop, loop->range.start));
+        tir_break_ties(reduction, position);
     }
-    FOR_EACH (conjunct, tir_conjuncts(block->value)) { /* no later step may run unless the first does */
-        TirExpr *margin = tir_margin(conjunct);
-        if (tir_uses_any(conjunct, variables) &&
-            (margin == NULL || !tir_prove_at_most(margin, tir_at_start(margin, variables))))
-            return false;
-    }
-    TirRewrite bound = {.context = top->context};
-    for (int i = 0; i < axes.count; i++)
-        tir_map(&bound, axes.items[i], bindings.items[i]);
-    TirExprs operands = tir_rewrite_all(&bound, reduction.operands),
-             initials = tir_rewrite_all(&bound, reduction.initials);
-    for (int i = 0; i < initials.count; i++)
-        initials.items[i] = tir_at_start(initials.items[i], variables);
-
-    const TirStmt *threads = thread_loop_among(lowering, loops, &reduction);
-    TirStmts last = {0};
-    TirExprs total = add_scalars(&last, initials);
-    if (threads == NULL) {
-        tir_append(&last, fold_over(block, &reduction, loops, NULL, total, operands));
-    } else {
-        TirStmts body = {0};
-        TirExprs running = add_scalars(&body, reduction.neutrals);
-        tir_append(&body, fold_over(block, &reduction, loops, threads, running, operands));
-        TirBuffers shares = share(out, threads, threads->target, body, running);
-        for (TirExpr *count = threads->target->range.extent; count->integer > SHARES_PER_STEP;) {
-            count = tir_divide_up(count, tir_like(count, SHARES_PER_STEP));
-            TirExpr *thread = tir_counter("sharer", count);
-            body = (TirStmts){0};
-            running = add_scalars(&body, reduction.neutrals);
-            fold_shares(&body, &reduction, running, shares,
-                        tir_multiply(thread, tir_like(thread, SHARES_PER_STEP)));
-            shares = share(out, threads, thread, body, running);
-        }
-        fold_shares(&last, &reduction, total, shares, tir_like(threads->target, 0));
-    }
-    tir_append(&last, tir_store_all(tir_rewrite_all(&bound, reduction.targets), total));
-    tir_append(out, tir_guard(runs, last));
-    return true;
+    TirStmts out = {0}, last = {0};
+    TirExprs total = add_scalars(&last, reduction->initials);
+    if (folding->threads == NULL)
+        tir_append(&last, fold_over(folding, total));
+    else
+        fold_shares(&last, reduction, total, fold_across_threads(folding, &out),
+                    tir_like(folding->threads->target, 0));
+    tir_append(&last, tir_store_all(reduction->targets, total));
+    tir_append(&out, tir_guard(folding->runs, last));
+    return out;
 }
 
 /* ---- Statements ---- */
@@ -283,9 +326,9 @@ static void flatten_block(Flattener *flattener, TirStmts *out, TirStmt *block)
 
 static void flatten_loop(Flattener *flattener, TirStmts *out, TirStmt *loop)
 {
-    TirStmts spelled = {0};
-    if (spell_reduction(flattener->lowering, loop, &spelled)) {
-        tir_append(out, flatten_all(flattener, spelled));
+    Folding folding = {0};
+    if (find_folding(flattener->lowering, loop, &folding)) {
+        tir_append(out, flatten_all(flattener, spell_folding(&folding)));
         return;
     }
     TirStmt *copy = open_loop(flattener, out, loop);

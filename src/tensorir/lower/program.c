@@ -68,30 +68,50 @@ bool is_known_to_host(const TirExpr *expr)
 
 /* ---- Checks ---- */
 
+/* Values that an index is certain to take, as far apart as can be found; no start if there are none. */
+static TirRange certain_reach(TirAccess access, TirExpr *index)
+{
+    TirImage image = tir_image(TIR_LIST(index), access.loops, access.condition);
+    TirSide side = image.sides.items[0];
+    if (image.is_exact && image.condition == NULL && side.lowest == NULL && side.limit == NULL)
+        return side.range;
+    if (access.condition != NULL)
+        return (TirRange){0};
+    TirRange corners = {0}; /* where the loops are all at their starts or ends, or those that raise it are */
+    for (int corner = 0; corner < 4; corner++) {
+        TirExpr *value = index;
+        for (int i = access.loops.count - 1; i >= 0; i--) {
+            TirExpr *loop = access.loops.items[i];
+            TirExpr *first = tir_substitute(value, TIR_LIST(loop), TIR_LIST(loop->range.start));
+            TirExpr *last =
+                tir_substitute(value, TIR_LIST(loop), TIR_LIST(tir_offset(tir_end(loop->range), -1)));
+            if (tir_bounds(loop->range.extent).low < 1)
+                return (TirRange){0};
+            value = (corner & 1) != (corner >= 2 && tir_prove_less(last, first)) ? last : first;
+        }
+        corners =
+            corner == 0 ? tir_index_range(tir_simplify(value)) : tir_hull(corners, tir_index_range(value));
+    }
+    return corners;
+}
+
 static void check_bounds(TirAccess access)
 {
     const TirExpr *element = access.element;
     FOR_EACH (loop, access.loops)
-        if (tir_bounds(loop->range.extent).low < 1 && !tir_uses(element, loop))
+        if (tir_bounds(loop->range.extent).high < 1 ||
+            (tir_bounds(loop->range.extent).low < 1 && !tir_uses(element, loop)))
             return;
     for (int axis = 0; axis < element->operands.count && !access.is_uncertain; axis++) {
-        TirExpr *index = element->operands.items[axis], *extent = element->buffer->shape.items[axis];
-        TirImage image = tir_image(TIR_LIST(index), access.loops, access.condition);
-        TirSide side = image.sides.items[0];
-        bool reaches_ends = access.condition == NULL; /* as a sum of different loops does, gaps or not */
-        FOR_EACH (part, tir_linear(index, access.loops).parts)
-            reaches_ends &=
-                part.digit->op == TIR_VARIABLE && !tir_uses_any(tir_end(part.digit->range), access.loops);
-        if (!(reaches_ends || image.is_exact) || side.range.start == NULL || image.condition != NULL ||
-            side.lowest != NULL || side.limit != NULL)
-            continue;
-        TirExpr *last = tir_simplify(tir_offset(tir_end(side.range), -1));
-        if (tir_bounds(side.range.extent).high > 0 &&
-            (tir_bounds(side.range.start).high < 0 || tir_prove_at_most(extent, last)))
+        TirExpr *extent = element->buffer->shape.items[axis];
+        TirRange reach = certain_reach(access, element->operands.items[axis]);
+        TirExpr *last = reach.start != NULL ? tir_simplify(tir_offset(tir_end(reach), -1)) : NULL;
+        if (last != NULL && tir_bounds(reach.extent).high > 0 &&
+            (tir_bounds(reach.start).high < 0 || tir_prove_at_most(extent, last)))
             fail_at(element->context, TILEC_ERROR_COMPILE, element->span,
                     "this access is out of bounds: along axis %d of %s its index runs from %s to %s, but the "
                     "buffer's indices run from 0 to %s",
-                    axis, element->buffer->name, tir_index_text(side.range.start), tir_index_text(last),
+                    axis, element->buffer->name, tir_index_text(reach.start), tir_index_text(last),
                     tir_index_text(tir_simplify(tir_offset(extent, -1))));
     }
 }

@@ -6,7 +6,8 @@
 
 enum {
     WIDEST_TILE = 256,
-    MAX_REGISTERS = 256,      /* for one buffer */
+    MAX_REGISTERS = 256, /* for one buffer */
+    MAX_UNASKED_STEPS = 64,
     MAX_STORES_ON_GPU = 4096, /* that one loop may be unrolled to */
     MAX_STORES_ON_CPU = 256,
 };
@@ -130,7 +131,7 @@ static TirStmts unrolled(TirStmts statements, TirBuffers small, int budget)
         if (extent == NULL || extent->op != TIR_INTEGER ||
             (extent->integer != 1 &&
              extent->integer > budget / MAX(tir_walk_kind(statement, TIR_STORE).count, 1)) ||
-            !(is_asked || indexes_small_buffer(statement, small))) {
+            !(is_asked || (extent->integer <= MAX_UNASKED_STEPS && indexes_small_buffer(statement, small)))) {
             LIST_PUSH(statement->context, &out, statement);
             continue;
         }

@@ -24,6 +24,16 @@ static void search_assignments(const Node *node, void *argument)
     node_visit_children(node, search_assignments, search);
 }
 
+/* In today's dialect, a name is a variable if it is one already, or is assigned again. */
+static bool is_variable(const Reader *reader, const char *name, NodeList later)
+{
+    const Item *old = tir_find_name(reader, name);
+    Search search = {reader->context, name, old != NULL && old->kind == ITEM_VARIABLE};
+    FOR_EACH (statement, reader->is_current_dialect ? later : (NodeList){0})
+        search_assignments(statement, &search);
+    return search.is_found;
+}
+
 static void store(Place *place, Item target, Item value)
 {
     Reader *reader = place->reader;
@@ -35,14 +45,11 @@ static void store(Place *place, Item target, Item value)
     add_statement(place, tir_store(element, stored))->span = target.span;
 }
 
-/* A name for a value: a plain one, or in today's dialect a variable, if `later` assigns to it again. */
+/* A name for a value: a plain one, or a variable. */
 static void define_value(Place *place, const Node *target, TirExpr *value, NodeList later)
 {
     Reader *reader = place->reader;
-    Search search = {reader->context, target->name};
-    FOR_EACH (statement, reader->is_current_dialect ? later : (NodeList){0})
-        search_assignments(statement, &search);
-    if (search.is_found) {
+    if (is_variable(reader, target->name, later)) {
         Item variable = {ITEM_VARIABLE, target->span,
                          .buffer =
                              tir_buffer(reader->context, target->name, value->dtype, (TirExprs){0}, "local")};
@@ -50,8 +57,6 @@ static void define_value(Place *place, const Node *target, TirExpr *value, NodeL
         allocate_here(place, variable.buffer);
         store(place, variable, tir_item(value, target->span));
         tir_define(reader, target->name, variable);
-    } else if (value->op == TIR_INTEGER || value->op == TIR_REAL) {
-        tir_define(reader, target->name, tir_item(value, target->span));
     } else {
         TirExpr *variable = tir_variable(reader->context, NULL, value->dtype);
         name_variables(reader, target, TIR_LIST(variable));
@@ -134,7 +139,12 @@ static void read_assignment(Place *place, const Node *node, NodeList later)
                                                     : (Item){ITEM_ABSENT};
         if (type.kind == ITEM_NAME && strcmp(type.text, "T.let") != 0 && !is_declaration(item))
             item = tir_item(tir_cast(tir_as_dtype(reader, type), tir_as_expression(reader, item)), item.span);
-        assign(place, target, item, later);
+        bool is_constant = item.expr != NULL && (item.expr->op == TIR_INTEGER || item.expr->op == TIR_REAL);
+        if (is_constant && type.kind == ITEM_ABSENT && target->kind == NODE_NAME &&
+            !is_variable(reader, target->name, later))
+            tir_define(reader, target->name, tir_item(item.expr, item.span)); /* so that it can be a size */
+        else
+            assign(place, target, item, later);
     }
 }
 

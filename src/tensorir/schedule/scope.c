@@ -159,9 +159,11 @@ const char *why_not_complete(const TirStmt *block, const TirStmt *outer)
     return why_not_dominant(block, outer);
 }
 
+/* A reduction's predicate may also just leave out steps, as it does after rfactor of a ragged split. */
 bool is_affine(const TirStmt *block, TirExprs loops)
 {
-    return tir_image(tir_bindings(block), loops, block->value).is_exact;
+    return tir_image(tir_bindings(block), loops, block->value).is_exact ||
+           (block->other.count > 0 && tir_image(tir_bindings(block), loops, NULL).is_exact);
 }
 
 const char *why_not_reduction(const TirStmt *block, const TirStmt *outer)
@@ -249,13 +251,27 @@ void require_not_output(Schedule *schedule, const TirStmt *block)
                         region->buffer->name);
 }
 
+/* Whether a block could run at every point of its domain, to no effect but setting more of a temporary. */
+static bool may_run_everywhere(Schedule *schedule, const TirStmt *block)
+{
+    FOR_EACH (region, block->writes)
+        if (!is_temporary(scope_of(schedule, block), region->buffer))
+            return false;
+    if (block->value == NULL)
+        return true;
+    FOR_EACH (region, tir_join(block->reads, block->writes))
+        for (int axis = 0; axis < region->operands.count; axis++)
+            if (!tir_prove_within(tir_index_range(region->operands.items[axis]),
+                                  tir_index_range(tir_whole(region->buffer)->operands.items[axis])))
+                return false;
+    return !tir_uses_any(block->value,
+                         tir_loops_feeding(block, tir_loop_variables(loops_round(block)), TIR_REDUCE));
+}
+
 TirRange *points_visited(Schedule *schedule, const TirStmt *block)
 {
     TirImage image = tir_image(tir_bindings(block), tir_loop_variables(loops_round(block)), block->value);
     TirRange *ranges = NEW_ARRAY(block->context, TirRange, block->axes.count);
-    bool is_temporary_only = true;
-    FOR_EACH (region, block->writes)
-        is_temporary_only &= is_temporary(scope_of(schedule, block), region->buffer);
     for (int i = 0; i < block->axes.count; i++) {
         TirSide side = image.sides.items[i];
         if (image.is_exact && image.condition == NULL) {
@@ -264,7 +280,7 @@ TirRange *points_visited(Schedule *schedule, const TirStmt *block)
             TirExpr *end = side.limit != NULL ? tir_binary(TIR_MIN, tir_end(side.range), side.limit)
                                               : tir_end(side.range);
             ranges[i] = (TirRange){tir_simplify(start), tir_simplify(tir_subtract(end, start))};
-        } else if (is_temporary_only) { /* more points than it had do no harm */
+        } else if (may_run_everywhere(schedule, block)) {
             ranges[i] = block->axes.items[i].variable->range;
         } else {
             refuse_step(schedule, block,
