@@ -1,6 +1,5 @@
 /* Finds a masked lane with no `other` whose zero beats real elements in a maximum or minimum that is stored.
- * An element's shadow is minus the site of the load while it is only padding, and plus that once it has won.
- */
+ * An element's shadow is minus the load's site while it is only padding, and plus that once it has won. */
 #include "check/shadows.h"
 
 #include "ir/evaluate.h"

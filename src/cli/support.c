@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 noreturn void quit(ExitCode code, const char *format, ...)
 {
@@ -76,7 +77,9 @@ const char *read_file(const char *path, size_t *size)
     FILE *file = fopen(path, "rb");
     if (file == NULL)
         quit(EXIT_USAGE, "cannot read %s: %s", path, strerror(errno));
-    size_t capacity = 1 << 16;
+    struct stat status = {0};
+    fstat(fileno(file), &status);
+    size_t capacity = (size_t)status.st_size + BUFSIZ;
     char *bytes = reserve(capacity, 1);
     *size = fread(bytes, 1, capacity, file);
     while (*size == capacity) { /* a pipe does not tell its size */

@@ -221,7 +221,7 @@ static tilec_object value_of(Binding *binding, const char *name)
         return binding->value;
     if (binding->target == NULL)
         fail_at(host->context, TILEC_ERROR_UNSUPPORTED, statement->span,
-                "only running this statement would tell the value of '%s'; pass it as an argument", name);
+                "only running this statement would tell the value of '%s'; make it a parameter", name);
     if (statement->kind == NODE_FUNCTION) {
         binding->value = function_object(binding->scope, statement);
     } else if (statement->kind == NODE_CLASS) {
@@ -303,7 +303,7 @@ static tilec_host_answer look_up(void *state, const tilec_object *function, cons
 static tilec_host_answer refuse_without_python(FileHost *host, const tilec_object *object,
                                                tilec_object *result)
 {
-    result->text = string_printf(host->context, "only Python can use '%s'; pass the value as an argument",
+    result->text = string_printf(host->context, "only Python can use '%s'; make the value a parameter",
                                  object->text != NULL ? object->text : "this object");
     return TILEC_HOST_FAILED;
 }

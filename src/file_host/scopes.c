@@ -75,6 +75,12 @@ static void bind_all_unknown(const Node *node, void *collector)
     }
 }
 
+/* Host code may call a function that assigns to the file's names. */
+static void bind_globals_unknown(const Node *node, void *collector)
+{
+    node_visit_children(node, node->kind == NODE_GLOBAL ? bind_unknown : bind_globals_unknown, collector);
+}
+
 static void collect(Scope *scope, NodeList statements, Guard *guard);
 
 static void collect_arm(Scope *scope, const Node *branch, bool wanted, Guard *outer)
@@ -103,6 +109,7 @@ static void collect_statement(Scope *scope, const Node *statement, Guard *guard)
         break;
     case NODE_FUNCTION:
         bind(&collector, statement->function.name, statement, 0);
+        bind_globals_unknown(statement, &collector);
         break;
     case NODE_CLASS:
         bind(&collector, statement->class.name, statement, 0);

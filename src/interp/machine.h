@@ -37,12 +37,11 @@ struct Machine {
     const InterpLaunch *launch;
     int program_id[3];
     int64_t program_number;
-    Races *races;     /* NULL unless the launch watches for them */
-    uint64_t **tiles; /* by value id; NULL for a value that is not alive */
-    uint64_t
-        *unused[SIZE_CLASS_COUNT]; /* chains of tiles that were given back, by the logarithm of their size */
-    Map scratch;                   /* the memory of each `scratch` op */
-    Text line;                     /* being printed */
+    Races *races;                       /* NULL unless the launch watches for them */
+    uint64_t **tiles;                   /* by value id; NULL for a value that is not alive */
+    uint64_t *unused[SIZE_CLASS_COUNT]; /* chains of returned tiles, by the logarithm of their size */
+    Map scratch;                        /* the memory of each `scratch` op */
+    Text line;                          /* being printed */
 };
 
 static inline uint64_t *tile_of(const Machine *machine, const Value *value)

@@ -1,5 +1,4 @@
-/* Splits source into tokens, following "Lexical analysis" in Python's reference, and PEP 701 for f-strings.
- */
+/* Splits source into tokens, as "Lexical analysis" in Python's reference says, and PEP 701 for f-strings. */
 #include "syntax/tokens.h"
 
 #include "syntax/unicode.h"

@@ -266,6 +266,7 @@ def test_top_level_names(value_of, top_level, expression, expected):
         ("import torch\nN = torch.cuda.device_count()", "only Python can use 'torch'"),
         ("N = 1\nfor i in range(3):\n  N += i", "only running this statement"),
         ("import os\nN = 1\nif os.environ:\n  N = 2", "only Python can use 'os'"),
+        ("N = 1\ndef set_up():\n  global N\n  N = 2\nset_up()", "only running this statement"),
         ("def f():\n  return N\nN = f()", "too many other names"),
     ],
 )

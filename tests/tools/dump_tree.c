@@ -1,6 +1,5 @@
 /* Prints the syntax tree of the file on the standard input, for tests/syntax to compare with Python's own.
- * It parses on a small stack. A line is a node: its depth, kind, span, and whatever its children do not show.
- */
+ * It parses on a small stack. A line is a node: its depth, kind, span, and what its children do not show. */
 #include "base/text.h"
 #include "syntax/syntax.h"
 
