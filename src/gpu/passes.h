@@ -5,8 +5,7 @@
 #include "gpu/gpu.h"
 #include "gpu/placement/shared_memory.h"
 
-/* These two change the plan's only launch, of a tile-level kernel, where that pays. The second adds another.
- */
+/* Where that pays, these two change the plan's only launch. The second also adds another. */
 void widen_strips(Plan *plan, Launch *launch, bool may_split);
 void split_reduction(Plan *plan, Launch *launch);
 

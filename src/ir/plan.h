@@ -21,6 +21,7 @@ typedef struct Occasion {
     const uint64_t *arguments; /* the bits of each parameter */
     int64_t grid[3];
     int processor_count;
+    int attempt; /* how many variants' guards it has failed */
 } Occasion;
 
 typedef struct Plan {

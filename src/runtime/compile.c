@@ -126,8 +126,10 @@ static GpuTarget gpu_target(const Compilation *compilation)
 {
     const Target *target = &compilation->target;
     const Binding *binding = compilation->binding;
-    Occasion occasion = {
-        binding->bits, {binding->grid[0], binding->grid[1], binding->grid[2]}, target->processor_count};
+    Occasion occasion = {binding->bits,
+                         {binding->grid[0], binding->grid[1], binding->grid[2]},
+                         target->processor_count,
+                         (int)(binding->words[KEY_SWITCHES] % KEY_NO_GUARD / KEY_ATTEMPT)};
     GpuTarget gpu = {target->architecture, target->shared_bytes};
     if (!(binding->words[KEY_SWITCHES] & KEY_NO_GUARD))
         gpu.occasion = COPY_ARRAY(compilation->context, Occasion, &occasion, 1);

@@ -14,8 +14,8 @@
 #include "ir/rewriter.h"
 #include "ir/thread.h"
 
-/* Each part of the tile that n can end in may cost a compilation. */
-enum { PART_BITS = 3 };
+/* Each part of the tile that n can end in may cost a variant. The last few are left for guards that gain more. */
+enum { PART_BITS = 3, MAX_VARIANTS = 6 };
 
 typedef struct Skipping {
     Plan *plan;
@@ -72,7 +72,7 @@ Function *skip_padding(Function *function, Plan *plan, const Launch *launch)
 {
     bool multiplies = false;
     walk_ops(function->body, find_product, &multiplies);
-    if (plan->occasion == NULL || multiplies)
+    if (plan->occasion == NULL || plan->occasion->attempt >= MAX_VARIANTS || multiplies)
         return function;
     return rewrite_function(function, narrow_mask, &(Skipping){plan, launch});
 }
