@@ -33,6 +33,25 @@ static bool take_register(Bases *registers, const Bases *offsets, uint32_t offse
     return index >= 0;
 }
 
+/* Takes the register at that position, or else any. */
+static void take_nearest(Bases *registers, uint32_t position, Bases *taken)
+{
+    if (registers->count > 0)
+        bases_push(taken, bases_remove(registers, MAX(bases_find(registers, position), 0)));
+}
+
+/* Any order is right, but only mma.sync's own spares a move for each word: for A the next 8 rows and then the
+ * rest of K, and for B, whose K is not its last axis, the rest of K first. */
+static Bases take_matrices(Bases *registers, const Bases *lanes)
+{
+    uint32_t further_along_k = lanes->of[1] << 1, further_across = lanes->of[LANE_BITS - 1] << 1;
+    bool is_a = lanes->of[0] < lanes->of[2];
+    Bases matrices = {0};
+    take_nearest(registers, is_a ? further_across : further_along_k, &matrices);
+    take_nearest(registers, is_a ? further_along_k : further_along_k << 1, &matrices);
+    return matrices;
+}
+
 static bool plan_matrices(SharedView view, const Layout *layout, MatrixPlan *plan)
 {
     int bytes = dtype_bytes(view.element->dtype);
@@ -45,8 +64,7 @@ static bool plan_matrices(SharedView view, const Layout *layout, MatrixPlan *pla
     *plan = (MatrixPlan){.transposed = bytes == 2 && lane_offsets.of[2] == 1 && lane_offsets.of[3] == 2 &&
                                        lane_offsets.of[4] == 4};
     if (plan->transposed && registers.count > 0) {
-        /* Any register would do, but the tensor cores pair each element with the one just below a lane's. */
-        bases_push(&plan->word, bases_remove(&registers, MAX(bases_find(&registers, lanes->of[0] >> 1), 0)));
+        take_nearest(&registers, lanes->of[0] >> 1, &plan->word);
         plan->rows.lanes = (Bases){3, {plan->word.of[0], lanes->of[0], lanes->of[1]}};
     } else if (lane_offsets.of[0] == per_word && lane_offsets.of[1] == 2 * per_word) {
         for (uint32_t offset = 1; offset < per_word; offset *= 2)
@@ -56,8 +74,8 @@ static bool plan_matrices(SharedView view, const Layout *layout, MatrixPlan *pla
     } else {
         return false;
     }
-    plan->matrices = bases_prefix(&registers, MIN(registers.count, 2));
-    plan->rows.registers = bases_select(&registers, ~(uint32_t)3);
+    plan->matrices = take_matrices(&registers, lanes);
+    plan->rows.registers = registers;
     plan->rows.lanes = bases_concat(&plan->rows.lanes, &plan->matrices);
     bases_push_zeros(&plan->rows.lanes, 1 << (LANE_BITS - plan->rows.lanes.count));
     plan->rows.warps = layout->warps;

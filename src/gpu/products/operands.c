@@ -184,11 +184,20 @@ const Type *streamed_type(Context *context, Value *operand)
     return build_same_view(&builder, operand, buffer)->type;
 }
 
+static Value *streamed_view(Operands *operands, Value *operand)
+{
+    return build_same_view(operands->builder, operand,
+                           rewritten(operands->rewriter, viewed_tile(operand)->op->operands[0]));
+}
+
+/* Read through the operand's own view, ldmatrix gives the very registers that the instruction takes. */
 Value *operand_in_registers(Operands *operands, const Op *dot, int index)
 {
-    Value *operand = dot->operands[index];
+    Value *operand = dot->operands[index], *source = viewed_tile(operand);
     const Layout *layout = operand_layout(operands, dot, index);
-    if (defined_by(viewed_tile(operand), OP_LOAD) && changes_in_block(operand, dot->parent))
+    if (changes_in_block(operand, dot->parent) && defined_by(source, OP_READ_BUFFER))
+        return build_read_buffer(operands->builder, streamed_view(operands, operand), layout);
+    if (changes_in_block(operand, dot->parent) && defined_by(source, OP_LOAD))
         return build_read_buffer(operands->builder, stage(operands, dot, index, false), layout);
     return build_convert(operands->builder, rewritten(operands->rewriter, operand), layout);
 }
@@ -198,8 +207,7 @@ Value *operand_for_warpgroups(Operands *operands, const Op *dot, int index)
     Value *operand = dot->operands[index];
     OperandPlace place = place_of_operand(dot, index);
     if (place == PLACE_STREAM)
-        return build_same_view(operands->builder, operand,
-                               rewritten(operands->rewriter, viewed_tile(operand)->op->operands[0]));
+        return streamed_view(operands, operand);
     return place == PLACE_REGISTERS ? operand_in_registers(operands, dot, index)
                                     : stage(operands, dot, index, true);
 }
