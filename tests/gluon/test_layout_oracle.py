@@ -189,3 +189,25 @@ def test_answer(case):
             check(case)
     else:
         check(case)
+
+
+def test_fp4_keeps_blocked_only_along_a_threads_neighbours():
+    def unpacked(axis):
+        def kernel(axis: gl.constexpr):
+            x = gl.zeros([16, 32], gl.int8, gl.BlockedLayout([8, 1], [2, 16], [4, 1], [1, 0]))
+            answer(gl.fp4_to_fp(x, gl.bfloat16, axis).type.layout)
+
+        return ask(kernel, {}, axis)[0]
+
+    assert unpacked(0) == gl.BlockedLayout([16, 1], [2, 16], [4, 1], [1, 0])
+    assert isinstance(unpacked(1), gl.DistributedLinearLayout)
+
+
+def test_join_does_not_return_to_a_parent_with_copies_in_registers():
+    def kernel():
+        parent: gl.constexpr = gl.BlockedLayout([2, 4], [2, 16], [4, 1], [0, 1])
+        x = gl.zeros([64], gl.int8, gl.SliceLayout(1, parent))
+        answer(gl.join(x, x).type.layout)
+
+    (joined,) = ask(kernel, {})
+    assert [0, 0] not in joined.reg_bases

@@ -228,8 +228,12 @@ const Scheme *scheme_joined(Site site, const Scheme *scheme, const Numbers *shap
     if (scheme_is_open(scheme))
         return scheme;
     if (scheme->kind == SCHEME_SLICE && scheme->axis == rank &&
-        pairs_lie_in_threads(site, scheme->parent, &new_shape))
-        return scheme->parent;
+        pairs_lie_in_threads(site, scheme->parent, &new_shape)) {
+        /* A slice has no copies in its registers, so it cannot go back to a parent that has. */
+        Layout parent = scheme_fit(site, scheme->parent, &new_shape);
+        if (bases_find(&parent.registers, 0) < 0)
+            return scheme->parent;
+    }
     if (scheme->kind != SCHEME_BLOCKED) {
         Layout layout = scheme_fit(site, scheme, shape);
         return with_first_register(site, &layout, 1, &new_shape);
@@ -254,12 +258,21 @@ const Scheme *scheme_split(Site site, const Scheme *scheme, const Numbers *shape
     return scheme_sliced(site, scheme, shape->count - 1);
 }
 
+/* The first axis in a blocked scheme's order along which a thread holds neighbours, or else the first. */
+static int fastest_axis(const Scheme *blocked)
+{
+    for (int i = 0; i < blocked->rank; i++)
+        if (blocked->per_thread.of[blocked->order.of[i]] > 1)
+            return blocked->order.of[i];
+    return blocked->order.of[0];
+}
+
 const Scheme *scheme_unpacked(Site site, const Scheme *scheme, const Numbers *shape, int axis)
 {
     if (scheme_is_open(scheme))
         return scheme;
     Scheme fields = *scheme;
-    if (scheme->kind == SCHEME_BLOCKED && scheme->order.of[0] == axis) {
+    if (scheme->kind == SCHEME_BLOCKED && fastest_axis(scheme) == axis) {
         fields.per_thread.of[axis] *= 2;
         return scheme_make(site, fields);
     }
