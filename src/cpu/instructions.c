@@ -73,7 +73,8 @@ static bool keeps_width(const Op *op)
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
-#define GATHER(size) "{mask m=@1;@r=@2;asm(\"vpgatherq" size " (,%2,1),%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):\"v\"(@0):\"memory\");}"
+/* Volatile, since gcc otherwise moves it above the stores that it reads, whatever it clobbers. */
+#define GATHER(size) "{mask m=@1;@r=@2;asm volatile(\"vpgatherq" size " (,%2,1),%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):\"v\"(@0):\"memory\");}"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
 
 /* The first row that fits is taken. */

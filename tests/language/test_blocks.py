@@ -1,4 +1,4 @@
-"""Block pointers, tensor descriptors and scaled dots."""
+"""Block pointers, tensor descriptors, gathers and scaled dots."""
 
 import numpy as np
 import pytest
@@ -81,3 +81,14 @@ def test_dot_scaled_of_four_bit_and_eight_bit_floats(backend):
     right = (b.astype(np.uint16) << 8).view(np.float16)
     factors = [np.repeat(2.0 ** (scale - 127.0), 32, 1) for scale in (a_scale, b_scale)]
     np.testing.assert_array_equal(out, (left * factors[0]) @ (right * factors[1].T))
+
+
+def test_a_gather_reads_the_tile_that_was_just_made(backend):
+    @triton.jit
+    def swap_pairs(x, out):
+        pairs = tl.reshape(tl.load(x + tl.arange(0, 16)), (8, 2))
+        tl.store(out + tl.arange(0, 16), tl.ravel(tl.flip(pairs)))
+
+    x, out = np.arange(100, 116, dtype=np.float32), np.zeros(16, np.float32)
+    swap_pairs[(1,)](x, out)
+    np.testing.assert_array_equal(out, x.reshape(8, 2)[:, ::-1].ravel())
