@@ -120,6 +120,8 @@ static const Instruction instructions[] = {
     {OP_MAX, AVX512, INTS_64, BINARY("vpmax@m@s")},
     {OP_MIN, X86, INTS_32, BINARY("vpmin@m@s")},
     {OP_MAX, X86, INTS_32, BINARY("vpmax@m@s")},
+    {OP_MIN, AVX2, FLOATS, BINARY("vmin@s") CHOOSE("(@M)(@1!=@1)", "@0", "@r")},
+    {OP_MAX, AVX2, FLOATS, BINARY("vmax@s") CHOOSE("(@M)(@1!=@1)", "@0", "@r")},
     {OP_MIN, VECTORS, ANY, CHOOSE("(@M)((@0<@1)|(@1!=@1))", "@0", "@1")},
     {OP_MAX, VECTORS, ANY, CHOOSE("(@M)((@0>@1)|(@1!=@1))", "@0", "@1")},
     {OP_MIN, SCALAR, FLOATS, "@r=@0<@1||@1!=@1?@0:@1;"},

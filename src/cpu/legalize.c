@@ -59,24 +59,79 @@ static Value *power_of_two(Builder *builder, Value *exponent, DType dtype)
     return reinterpret(builder, build_with_integer(builder, OP_SHL, field, mantissa_bits), dtype);
 }
 
-/* Three factors reach from any float to any other. The most extreme goes last, so only that product rounds.
- */
-static Value *build_scale(Builder *builder, Value *number, Value *power)
+/* Holds every value of a float that is not NaN. */
+typedef struct FloatRange {
+    double low, high;
+} FloatRange;
+
+/* Follows a chain of ops whose other operands are finite constants. */
+static FloatRange range_of(const Value *number, int depth)
+{
+    const FloatRange unknown = {-INFINITY, INFINITY};
+    const Op *op = number->op;
+    double constants[3] = {0};
+    if (op == NULL || depth == 0 || !op_has_trait(op, TRAIT_ELEMENTWISE))
+        return unknown;
+    for (int i = 1; i < op->operand_count; i++) {
+        uint64_t bits;
+        if (!constant_bits(op->operands[i], &bits) ||
+            !isfinite(constants[i] = bits_to_double(number->type->dtype, bits)))
+            return unknown;
+    }
+    FloatRange inner = range_of(op->operands[0], depth - 1);
+    double factor = 1, addend = 0;
+    switch (op->opcode) {
+    case OP_MIN_OR_NAN:
+        return (FloatRange){fmin(inner.low, constants[1]), constants[1]};
+    case OP_MAX_OR_NAN:
+        return (FloatRange){constants[1], fmax(inner.high, constants[1])};
+    case OP_MUL:
+    case OP_FMA:
+        factor = constants[1];
+        addend = constants[2];
+        break;
+    case OP_ADD:
+    case OP_SUB:
+    case OP_ROUND_EVEN:
+        addend = op->opcode == OP_SUB ? -constants[1] : constants[1];
+        break;
+    default:
+        return unknown;
+    }
+    FloatRange exact = {inner.low * factor + addend, inner.high * factor + addend};
+    double rounding =
+        1 + (number->type->dtype == DTYPE_F64 ? 0x1p-52 : 0x1p-23) * fmax(-exact.low, exact.high);
+    return factor > 0 ? (FloatRange){exact.low - rounding, exact.high + rounding} : unknown;
+}
+
+/* Three factors reach from any float to any other, and two do for an exponential's power, which is clamped. The
+ * most extreme goes last, so only that product rounds. */
+static Value *build_scale(Builder *builder, Value *number, Value *power, bool may_be_extreme)
 {
     DType dtype = number->type->dtype;
-    int limit = dtype == DTYPE_F64 ? 1022 : 126;
-    power = build_binary(builder, OP_MIN, power, build_float(builder, power->type, 3 * limit));
-    power = build_binary(builder, OP_MAX, power, build_float(builder, power->type, -3 * limit));
+    int limit = dtype == DTYPE_F64 ? 1022 : 126, count = may_be_extreme ? 3 : 2;
+    if (may_be_extreme) {
+        power = build_binary(builder, OP_MIN, power, build_float(builder, power->type, 3 * limit));
+        power = build_binary(builder, OP_MAX, power, build_float(builder, power->type, -3 * limit));
+    }
     Value *rest = build_cast(builder, power, DTYPE_I32), *parts[3];
-    for (int i = 0; i < 3; i++) {
-        parts[i] = i == 2 ? rest
-                          : build_with_integer(builder, OP_MAX,
-                                               build_with_integer(builder, OP_MIN, rest, limit), -limit);
+    for (int i = 0; i < count - 1; i++) {
+        parts[i] =
+            build_with_integer(builder, OP_MAX, build_with_integer(builder, OP_MIN, rest, limit), -limit);
         rest = build_binary(builder, OP_SUB, rest, parts[i]);
     }
-    for (int i = 2; i >= 0; i--)
+    parts[count - 1] = rest;
+    for (int i = count - 1; i >= 0; i--)
         number = build_binary(builder, OP_MUL, number, power_of_two(builder, parts[i], dtype));
     return number;
+}
+
+static bool is_moderate_power(const Value *power)
+{
+    enum { MAX_DEPTH = 8 };
+    int limit = power->type->dtype == DTYPE_F64 ? 2 * 1022 : 2 * 126;
+    FloatRange range = range_of(power, MAX_DEPTH);
+    return range.low >= -limit && range.high <= limit;
 }
 
 static Value *build_wide(Rewriter *rewriter, Opcode opcode, Value **operands)
@@ -117,7 +172,7 @@ static Value *build_wide(Rewriter *rewriter, Opcode opcode, Value **operands)
         break;
     case OP_SCALE:
         if (!is_vector || target->vectors != CPU_AVX512)
-            return build_scale(builder, left, right);
+            return build_scale(builder, left, right, !is_moderate_power(right));
         break;
     default:
         break;
