@@ -26,7 +26,7 @@ typedef struct TensorKernel {
 } TensorKernel;
 
 /* In tensorir.c. For use in `kernel_make`'s `fill`. */
-void tensorir_define(tilec_kernel *kernel, const TirFunction *function);
+void tensorir_define(tilec_kernel *kernel, const TirFunction *original);
 
 /* Sets `*lowered`, which belongs to the kernel. */
 tilec_status tensorir_lower(TensorKernel *kernel, TirTarget target, const Lowered **lowered,

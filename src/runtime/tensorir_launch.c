@@ -1,5 +1,4 @@
-/* One call of a TensorIR function: checks the arguments, finds room for temporaries, and makes the launches.
- */
+/* One call of a TensorIR function: checks the arguments, finds room for temporaries, and launches. */
 #include "runtime/cuda_scratch.h"
 #include "runtime/report.h"
 #include "runtime/settings.h"

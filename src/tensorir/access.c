@@ -210,8 +210,7 @@ static bool implies(TirExpr *known, TirExpr *wanted)
     return true;
 }
 
-/* Whether a bound of what is written, if there is one, lies outside one of the three bounds of what is read.
- */
+/* Whether a bound of what is written, if any, lies outside one of the three bounds of what is read. */
 static bool lies_outside(TirExpr *bound, bool is_upper, TirExpr *range, TirExpr *clip, TirExpr *edge)
 {
     FOR_EACH (inner, TIR_LIST(range, clip != NULL ? clip : range, edge))

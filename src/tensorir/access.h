@@ -38,8 +38,7 @@ TirExpr *tir_footprint(TirAccesses accesses);
 bool tir_covers(TirAccess write, TirAccess read);
 
 /* Whether iterations of `loop` touch no element in common that any of them writes, among accesses to one
- * buffer that it encloses. The variables of the accesses' other loops may differ between the two iterations.
- */
+ * buffer that it encloses. The variables of the accesses' other loops may differ between iterations. */
 bool tir_are_disjoint(TirAccesses accesses, TirExpr *loop);
 
 /* The regions that a block's statements use, of buffers from outside it. */

@@ -59,8 +59,7 @@ TirRange tir_hull(TirRange first, TirRange second);
 
 /* ---- Index maps ---- */
 
-/* expr = base + the sum of stride * digit, where only the digits use the variables. Narrowest stride first.
- */
+/* expr = base + the sum of stride * digit, where only digits use the variables. Narrowest stride first. */
 typedef struct TirPart {
     TirExpr *digit, *stride;
 } TirPart;

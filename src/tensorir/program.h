@@ -3,8 +3,7 @@
  *     check -> raise what has no schedule -> flatten the rest -> place buffers -> kernels -> IR
  *
  * Every step but the last goes from tree to tree. A kernel is a function with no blocks, in which some
- * variables have a role: the program's index, a thread's, or the lanes of a tile. docs/tensorir.md has more.
- */
+ * variables have a role: the program's index, a thread's, or the lanes of a tile. See docs/tensorir.md. */
 #ifndef TILEC_TENSORIR_PROGRAM_H
 #define TILEC_TENSORIR_PROGRAM_H
 

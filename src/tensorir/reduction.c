@@ -50,8 +50,7 @@ static bool match_plain(TirReduction *reduction, TirExprs values)
     return reduction->commutes = true;
 }
 
-/* Two selections on one condition: that the best so far is no worse, or is better or ties at a lower index.
- */
+/* Two selections on one condition: the best so far is no worse, or is better or ties at a lower index. */
 static bool match_position(TirReduction *reduction, TirExprs values)
 {
     reduction->operands = (TirExprs){0};
@@ -91,8 +90,7 @@ static bool match_position(TirReduction *reduction, TirExprs values)
     return false;
 }
 
-/* Reads the body as names for values followed by stores, and gives the stored values with the names replaced.
- */
+/* Reads the body as named values and then stores, and gives the stored values with the names replaced. */
 static const char *read_updates(const TirStmt *block, TirReduction *reduction, TirExprs *values)
 {
     TirRewrite names = {.context = block->context};

@@ -21,7 +21,7 @@ const char *tir_difference(TirFunction *left, TirFunction *right);
 
 /* Runs a schedule's steps, written as Python calls, on the function, in place. Returns the value of the last
  * one as text. After a failure the function is not to be used. */
-const char *tir_run_steps(TirFunction *function, const Source *steps);
+const char *tir_run_steps(TirFunction *function, const Source *source);
 
 /* Restores the indentation of a flat paste, with a warning wherever there was a choice. */
 const char *tir_reindent(Context *context, const Source *source);

@@ -21,7 +21,7 @@ _PRIMITIVES = """split fuse reorder add_unit_loop parallel vectorize bind unroll
 class Handle(Expr):
     """A loop or block of one schedule, spelled as its trace names it."""
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __bool__(self) -> bool:
         return True

@@ -166,7 +166,7 @@ def _numpy_dtype(name: object) -> Any:
 
     if str(name).startswith(("bfloat", "float8")):
         __import__("ml_dtypes")  # which teaches NumPy these names
-    return numpy.dtype(name)  # type: ignore[call-overload]
+    return numpy.dtype(name)
 
 
 def empty(shape: Any, dtype: object = "float32", device: Device | None = None) -> Tensor:

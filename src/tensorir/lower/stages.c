@@ -301,8 +301,7 @@ static TirExpr *written_by(const Group *group, const TirBuffer *buffer)
     return NULL;
 }
 
-/* Pairs the stage's spatial axes with the shared ones, by where it loads an element that the group has used.
- */
+/* Pairs the stage's spatial axes with the shared ones, by where it loads an element the group used. */
 static void pair_axes(const Group *group, const Stage *stage, const TirExpr *used, const TirExpr *load,
                       TirRewrite *pairing)
 {

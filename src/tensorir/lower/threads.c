@@ -19,8 +19,7 @@
 
 enum { MAX_THREADS = 1024, MAX_THREADS_Z = 64 };
 
-/* Who makes an access along one axis: the iterations of one loop, each keeping to its own elements; or these.
- */
+/* Who makes an access along one axis: the iterations of one loop, each with its own elements; or these. */
 static const TirStmt only_first, anyone;
 
 typedef struct Pending {

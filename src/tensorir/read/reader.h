@@ -67,7 +67,7 @@ typedef struct Reader {
 
 #define REFUSE(reader, span, ...) fail_at((reader)->context, TILEC_ERROR_COMPILE, span, __VA_ARGS__)
 
-TirFunction *tir_read_function(Reader *reader, const Node *definition);
+TirFunction *tir_read_function(Reader *reader, const Node *node);
 
 Item tir_evaluate(Reader *reader, const Node *node);
 Item tir_evaluate_text(Reader *reader, const char *text, Span span);
@@ -79,7 +79,7 @@ const Item *tir_find_name(const Reader *reader, const char *name);
 void tir_assign_names(Reader *reader, const Node *target, Item item);
 
 /* The arguments of a call node whose callee is `name`. */
-Call tir_evaluate_arguments(Reader *reader, const char *name, const Node *call);
+Call tir_evaluate_arguments(Reader *reader, const char *name, const Node *node);
 
 /* Binds arguments as Python does. `signature` reads "loop, factors, exact=": `=` marks an optional one, and
  * "*rest" gathers a list. Returns an item for each parameter. */

@@ -1,5 +1,4 @@
-/* blockize wraps loops in a block; tensorize then swaps that block's body for another with the same meaning.
- */
+/* blockize wraps loops in a block; tensorize then swaps that block's body for one that means the same. */
 #include "tensorir/compare.h"
 #include "tensorir/schedule/schedule.h"
 

@@ -101,8 +101,7 @@ static TirImage box_of(TirAccesses accesses)
     return box;
 }
 
-/* Puts a nest that copies a box, into the cache or out of it, at a position in `parent`. Returns its block.
- */
+/* Puts a nest that copies a box, into the cache or out of it, at a place in `parent`. Returns its block. */
 static TirStmt *insert_copy(Cache *cache, TirImage box, bool fills, TirStmt *parent, int position)
 {
     Context *context = parent->context;
@@ -230,8 +229,7 @@ static TirAccesses stores_within(const TirStmt *outer, TirStmt *block, const Tir
     return stores.count > 0 ? stores : accesses_within(outer, block, buffer, TIR_WRITES);
 }
 
-/* Whether the cache must start as a copy: the block reads old values, or leaves gaps in what is copied back.
- */
+/* Whether the cache must start as a copy: the block reads old values, or leaves gaps in the copy back. */
 static bool needs_old_values(const Cache *cache, const TirStmt *block, TirAccesses stores)
 {
     if (is_temporary(cache->scope, cache->original))

@@ -2,8 +2,7 @@
  * of it, or gives to it.
  *
  * Both come down to one question. The other blocks use a box of a buffer in each iteration, and the block
- * touches that buffer at an index of its axes: over what ranges of its axes does the index fall in the box?
- */
+ * touches that buffer at an index of its axes: over what ranges of its axes is the index in the box? */
 #include "tensorir/schedule/schedule.h"
 
 #include <stdlib.h>

@@ -112,8 +112,7 @@ TirRange *points_visited(Schedule *schedule, const TirStmt *block);
 /* Takes a block out, with the loops that held nothing else. */
 void remove_block(Schedule *schedule, TirStmt *block);
 
-/* Removes a block's init, and returns it as a block of its own under copies of the spatial ones of `loops`.
- */
+/* Removes a block's init, and returns it as a new block under copies of the spatial ones of `loops`. */
 TirStmt *take_out_init(Schedule *schedule, TirStmt *block, TirStmts loops);
 
 void infer_regions_again(Schedule *schedule, TirStmt *block);

@@ -1,5 +1,4 @@
-/* The terms in which the primitives' conditions are stated: scope, dominant, complete, reduction, pipeline.
- */
+/* The terms of the primitives' conditions: scope, dominant, complete, reduction, pipeline. */
 #include "tensorir/schedule/schedule.h"
 
 TirStmt *scope_of(Schedule *schedule, const TirStmt *statement)
