@@ -1,11 +1,10 @@
 /* The builders of async.h. */
 #include "ir/async.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
 #include "ir/thread.h"
 #include "layout/shared.h"
-
-enum { LONGEST_BOX = 256 };
 
 static Value *or_always(Builder *builder, Value *predicate)
 {

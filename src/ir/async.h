@@ -43,9 +43,9 @@ void build_tensor_load(Builder *builder, Value *buffer, Value *predicate, Value 
 void build_tensor_store(Builder *builder, Value *buffer, Value *predicate, Value *map, Value *const *corner,
                         SyncAttributes sync);
 
-/* ---- Products. Tiles must come in the layouts that `layout_mma_accumulator` and `layout_mma_operand` give
- * ---- */
+/* ---- Products ---- */
 
+/* Tiles must come in the layouts that `layout_mma_accumulator` and `layout_mma_operand` give. */
 Value *build_warp_dot(Builder *builder, Value *a, Value *b, Value *c);
 Value *build_warpgroup_dot(Builder *builder, Value *a, Value *b, Value *c, Value *adds_c);
 

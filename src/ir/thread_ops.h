@@ -51,7 +51,8 @@
     X(PRINT_LINE,   "print_line",   VARIADIC, TRAIT_WRITES, NULL, describe_message) \
     /* What instruction selection makes of that: `.message` is C's format, and every operand has 64 bits. */ \
     X(PRINTF,       "printf",       VARIADIC, TRAIT_WRITES, NULL, describe_message) \
-    /* cp.async (shared address, pointer, bool): `.access.bytes` (4, 8 or 16), or zeros if the bool fails. */ \
+    /* cp.async (shared address, pointer, how much) writes `.access.bytes` (4, 8 or 16). It reads all or none by \
+     * a bool, or as many as an i32 says; the rest are zeros. */ \
     X(COPY,         "copy",         3,        READS_AND_WRITES, NULL, describe_access) \
     /* ldmatrix (address) gives, and stmatrix (address, words...) takes, a word for each of 1, 2 or 4 matrices \
      * of 8 x 8 halves. Lane 8i + r names row r of matrix i; lane 4r + c holds its halves 2c and 2c + 1, or \

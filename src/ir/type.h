@@ -53,6 +53,11 @@ static inline bool dtype_is_float(DType dtype)
     return dtype_info[dtype].kind == NUMBER_FLOAT;
 }
 
+static inline bool dtype_is_float8(DType dtype)
+{
+    return dtype == DTYPE_F8E4M3 || dtype == DTYPE_F8E5M2;
+}
+
 static inline bool dtype_is_signed(DType dtype)
 {
     return dtype_info[dtype].kind == NUMBER_SIGNED;

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "ir/evaluate.h"
+#include "opt/geometry.h"
 
 #include <string.h>
 
@@ -518,6 +519,33 @@ FactTable *find_facts(const Function *function)
     *table = (FactTable){function->context, function};
     analyse_block(table, function->body);
     return table;
+}
+
+/* The length of the runs in which no true element follows a false one. */
+static int falling_run(FactTable *table, const Value *mask, int axis, int depth)
+{
+    enum { DEEPEST_MASK = 12 };
+    if (axis == NO_AXIS)
+        return MAX_TILE_ELEMENTS;
+    const Op *op = depth < DEEPEST_MASK ? mask->op : NULL;
+    int run = 1;
+    if (op != NULL && op->opcode == OP_AND) {
+        int left = falling_run(table, op->operands[0], axis, depth + 1),
+            right = falling_run(table, op->operands[1], axis, depth + 1);
+        run = MIN(left, right);
+    } else if (op != NULL && (op->opcode == OP_LT || op->opcode == OP_LE) &&
+               dtype_is_integer(op->operands[0]->type->dtype))
+        run = MIN(facts_of(table, op->operands[0])->axes[axis].contiguity,
+                  facts_of(table, op->operands[1])->axes[axis].constancy);
+    else if (op != NULL && op_has_trait(op, TRAIT_MOVES_DATA) && follows_runs(op))
+        run = falling_run(table, op->operands[0], axis_in_operand(op, axis), depth + 1);
+    return MAX(run, facts_of(table, mask)->axes[axis].constancy);
+}
+
+int copy_width(FactTable *table, const Value *pointers, const Value *mask, int axis)
+{
+    int run = falling_run(table, mask, axis, 0), width = access_width(table, pointers, NULL, axis);
+    return MIN(run, width);
 }
 
 int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis)

@@ -34,4 +34,7 @@ const Facts *facts_of(FactTable *table, const Value *value);
  * they are adjacent, start at a multiple of their size together, and are masked alike. */
 int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
 
+/* The same for a copy, which can stop part of the way: the mask need only hold for the first elements. */
+int copy_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
+
 #endif

@@ -163,14 +163,17 @@ void run_update(Warp *warp, const Instruction *instruction)
 
 void run_copy(Warp *warp, const Instruction *instruction)
 {
-    static const char zeros[16];
     int size = instruction->op->attributes.access.bytes;
+    int unit = instruction->op->operands[2]->type->dtype == DTYPE_BOOL ? size : 1;
     FOR_EACH_LANE (lane, warp->active) {
-        const char *from = zeros;
-        if (operand(warp, instruction, 2)[lane])
-            from = global_bytes(warp, instruction, lane, operand(warp, instruction, 1)[lane], size, size);
+        char data[16] = {0};
+        int live = MIN(size, unit * (int)operand(warp, instruction, 2)[lane]);
+        if (live > 0)
+            memcpy(data,
+                   global_bytes(warp, instruction, lane, operand(warp, instruction, 1)[lane], live, size),
+                   (size_t)live);
         write_shared(warp, stamp(warp, instruction, lane, BY_COPY),
-                     locate(warp, instruction, lane, SPACE_SHARED, size), from, size);
+                     locate(warp, instruction, lane, SPACE_SHARED, size), data, size);
     }
 }
 

@@ -4,16 +4,17 @@
  * has column g, from byte 16i + 4t. Its sum j has row g + 8 (j / 2 % 2) and column 8 (j / 4) + 2t + j % 2.
  *
  * Products are summed in float32 with rounding, where the hardware truncates: the last bits can differ. */
+#include "ir/hardware.h"
 #include "sim/machine.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { ROWS = 16, MAX_COLUMNS = 256, K_BYTES = 32, PIECE_BYTES = 16 };
+enum { PIECE_BYTES = 16 };
 
 /* An operand: for each place along K, every row of A or column of B. */
 typedef struct Panel {
-    float at[K_BYTES][MAX_COLUMNS];
+    float at[K_BYTES][MOST_COLUMNS];
 } Panel;
 
 static float float_of_bits(uint32_t bits)
@@ -103,7 +104,7 @@ static void multiply(Warp *warp, const Instruction *instruction, const Panel *a,
 {
     DType dtype = instruction->op->attributes.product.a;
     int columns = 2 * instruction->result_count, depth = K_BYTES / dtype_bytes(dtype);
-    for (int row = 0; row < ROWS; row++) {
+    for (int row = 0; row < WARP_ROWS; row++) {
         for (int group = 0; group < columns; group += 8) {
             float sums[8] = {0};
             for (int k = 0; k < depth; k++)
@@ -141,7 +142,7 @@ void run_wgmma(Warp *warp, const Instruction *instruction)
         fill_from_registers(&a, warp, instruction, first_of_a, true);
     else
         fill_from_shared(&a, warp, instruction, operand(warp, instruction, first_of_a)[0], product.a,
-                         product.transposed_a, ROWS * (warp->index % 4), ROWS);
+                         product.transposed_a, WARP_ROWS * (warp->index % WARPGROUP_WARPS), WARP_ROWS);
     fill_from_shared(&b, warp, instruction, operand(warp, instruction, count + 1)[0], product.b,
                      product.transposed_b, 0, 2 * count);
     multiply(warp, instruction, &a, &b, 0, operand(warp, instruction, count)[0] != 0);

@@ -1,11 +1,12 @@
 /* TMA: copies of a box between a tensor and shared memory, where it lies densely, but for the swizzle. A map
  * is a `TensorMap` here, in the bytes that would hold the driver's encoding. */
+#include "ir/hardware.h"
 #include "sim/machine.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { PIECE_BYTES = 16, BOX_ALIGNMENT = 128, MAX_BOX_EXTENT = 256 };
+enum { PIECE_BYTES = 16, BOX_ALIGNMENT = 128 };
 
 _Static_assert(sizeof(TensorMap) <= TENSOR_MAP_BYTES, "a map must fit where the kernel keeps it");
 
@@ -41,7 +42,7 @@ static const char *fault_of(const BoxCopy *copy)
     for (int axis = 0; axis <= last; axis++) {
         if (axis < last && (map->stride_bytes[axis] % PIECE_BYTES != 0 || map->stride_bytes[axis] >> 40 != 0))
             return "a stride is negative, or not a multiple of 16 bytes";
-        if (map->format.box[axis] > MAX_BOX_EXTENT)
+        if (map->format.box[axis] > LONGEST_BOX)
             return "the box is longer than 256";
         if (copy->instruction->op->opcode == OP_TENSOR_STORE && copy->corner[axis] < 0)
             return "a store starts at a negative coordinate";

@@ -5,6 +5,8 @@ the comparisons are exact. The simulator adds that no pipeline has a race. Each 
 it is meant to reach, so that it cannot pass by falling back.
 """
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -397,3 +399,11 @@ def test_stores_between_products_go_by_tma_and_in_order(backend, shift, same_pla
     compiled = strips[(1,)](c, a, b, 300, shift, same_place, num_warps=8)
     np.testing.assert_array_equal(c, expected)
     assert "bulk_group" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [(np.float16, 64), (np.int8, 16)])
+def test_copies_stop_within_aligned_rows(backend, dtype, rows):
+    a, b = whole_numbers((64, 128), dtype)[:, :75], whole_numbers((128, 64), dtype, 1)[:75, :37]
+    c, compiled = multiply(a, b, (rows, 32, 32), WRAP=False)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert re.search(r"cp\.async.*,%r\d+;", compiled.asm["ptx"]) and "ld.global" not in compiled.asm["ptx"]

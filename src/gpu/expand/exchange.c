@@ -4,9 +4,9 @@
  * of which lane has its element. Both are linear, so each is a constant XORed with a function of the thread.
  */
 #include "gpu/expand/expand.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
-#include "gpu/ptx/select.h"
 #include "layout/shared.h"
 
 /* A larger tile goes through shared memory in several rounds, to leave room for other blocks. */

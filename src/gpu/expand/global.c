@@ -1,5 +1,6 @@
 /* Expands accesses to global memory into the widest that the layout holds and the facts allow. */
 #include "gpu/expand/expand.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
 #include "gpu/placement/coalesce.h"
@@ -28,7 +29,7 @@ static GlobalWalk start_walk(Expansion *expansion, const Op *op, int count_limit
     LayoutShape shape = type_shape(type);
     walk.shift = shape_axis_shift(&shape, axis);
     int limit = MIN(count_limit, VECTOR_BYTES / dtype_bytes(type->pointee->dtype));
-    limit = MIN(limit, access_width(expansion->facts, pointers, op->operands[1], axis));
+    limit = MIN(limit, proved_width(expansion->facts, op, axis));
     while (walk.count < limit && bases_find(&walk.layout->registers, (uint32_t)walk.count << walk.shift) >= 0)
         walk.count *= 2;
     uint32_t contiguity = (uint32_t)facts_of(expansion->facts, pointers)->axes[axis].contiguity;
@@ -163,8 +164,6 @@ void expand_atomic(Expansion *expansion, const Op *op)
 
 /* ---- Into shared memory ---- */
 
-enum { LEAST_COPY_BYTES = 4 };
-
 /* How many of the elements that one global access moves are neighbours in the buffer too. */
 static int common_width(const GlobalWalk *walk, const Layout *shared)
 {
@@ -176,12 +175,32 @@ static int common_width(const GlobalWalk *walk, const Layout *shared)
 }
 
 /* What is too narrow for the copy engine passes through registers, and so has arrived before any wait. */
+/* The mask of a copy's access, if that is even; or else the number of bytes that it leaves. */
+static Value *live_part(const GlobalWalk *walk, int first)
+{
+    Builder *builder = walk->expansion->builder;
+    const Value *pointers = walk->op->operands[0], *mask = walk->op->operands[1];
+    FactTable *facts = walk->expansion->facts;
+    if (walk->count == 1 ||
+        access_width(facts, pointers, mask, contiguous_axis(facts, pointers)) >= walk->count)
+        return *element_of(walk, mask, first, 0);
+    Value *bytes = build_i32(builder, 0);
+    for (int i = 0; i < walk->count; i++) {
+        Value *up_to_here =
+            build_i32(builder, (int64_t)(i + 1) * dtype_bytes(pointers->type->pointee->dtype));
+        bytes = build_select(builder, *element_of(walk, mask, first, i), up_to_here, bytes);
+    }
+    return bytes;
+}
+
 void expand_copy_to_buffer(Expansion *expansion, const Op *op)
 {
     Builder *builder = expansion->builder;
     SharedView view = view_of(expansion, op->operands[2]);
     GlobalWalk walk = start_walk(expansion, op, VECTOR_BYTES);
     walk = start_walk(expansion, op, common_width(&walk, view.layout));
+    if (walk.count * dtype_bytes(view.element->dtype) < LEAST_COPY_BYTES)
+        walk = start_walk(expansion, op, 1);
     int bytes = walk.count * dtype_bytes(view.element->dtype);
     SharedAddresses addresses = start_shared_addresses(expansion, view, walk.layout);
     Attributes attributes = {
@@ -193,7 +212,8 @@ void expand_copy_to_buffer(Expansion *expansion, const Op *op)
         ThreadAccess source = access_at(&walk, first, build_bool(builder, true));
         Value *target = shared_address(&addresses, first), *values[LEAST_COPY_BYTES];
         if (bytes >= LEAST_COPY_BYTES) {
-            build_effect(builder, OP_COPY, VALUES(target, source.address, source.predicate), attributes);
+            build_effect(builder, OP_COPY, VALUES(target, source.address, live_part(&walk, first)),
+                         attributes);
             continue;
         }
         expansion->has_stored_copy = true;

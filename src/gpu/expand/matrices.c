@@ -5,7 +5,7 @@
  * operands and sums, and one such instruction does the work of four to eight plain ones. */
 #include "base/bits.h"
 #include "gpu/expand/expand.h"
-#include "gpu/ptx/select.h"
+#include "ir/hardware.h"
 #include "layout/shared.h"
 
 typedef struct MatrixPlan {

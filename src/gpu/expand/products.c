@@ -5,9 +5,10 @@
  * instruction. */
 #include "base/bits.h"
 #include "gpu/expand/expand.h"
+#include "ir/hardware.h"
 #include "layout/shared.h"
 
-enum { K_BYTES = 32, MOST_COLUMNS = 256, MATRIX_ROWS = 8, WARPGROUP_ROWS = 64, WARPGROUP_WARPS = 4 };
+enum { MATRIX_ROWS = 8 };
 
 /* One of a product's three matrices. */
 typedef struct Matrix {

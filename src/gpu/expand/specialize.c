@@ -14,17 +14,10 @@
  */
 #include "base/bits.h"
 #include "gpu/expand/expand.h"
-#include "gpu/ptx/select.h"
+#include "ir/hardware.h"
 
 enum { BARRIER_MAIN, BARRIER_START, BARRIER_END, BARRIER_FIRST_WORKER };
-enum {
-    WARPGROUP = 4,
-    MOST_WARPS = 32,
-    REGISTER_FILE = 65536,
-    LEAST_REGISTERS = 24,
-    MOST_REGISTERS = 248,
-    MAIL_BYTES = 8
-};
+enum { MOST_WARPS = 32, REGISTER_FILE = 65536, LEAST_REGISTERS = 24, MOST_REGISTERS = 248, MAIL_BYTES = 8 };
 
 /* One `specialize` op. */
 typedef struct Fork {
@@ -128,7 +121,7 @@ static int registers_asked(const Fork *fork, int first_warp)
     Partitions partitions = fork->op->attributes.partitions;
     int most = LEAST_REGISTERS;
     for (int i = 1; i < fork->op->block_count; i++) {
-        if (fork->first_warps[i] >= first_warp + WARPGROUP ||
+        if (fork->first_warps[i] >= first_warp + WARPGROUP_WARPS ||
             fork->first_warps[i] + partitions.warps[i] <= first_warp)
             continue;
         if (partitions.registers[i] == 0)
@@ -140,11 +133,11 @@ static int registers_asked(const Fork *fork, int first_warp)
 
 static int registers_left_for_main(const struct Workers *workers, int entry_registers)
 {
-    int padded = (int)round_up(workers->count, WARPGROUP),
+    int padded = (int)round_up(workers->count, WARPGROUP_WARPS),
         pool = entry_registers * (workers->main_warps + padded);
-    for (int warp = 0; warp < padded; warp += WARPGROUP) {
+    for (int warp = 0; warp < padded; warp += WARPGROUP_WARPS) {
         int asked = registers_asked(workers->forks.items[0], warp);
-        pool = asked != 0 ? pool - WARPGROUP * asked : 0;
+        pool = asked != 0 ? pool - WARPGROUP_WARPS * asked : 0;
     }
     return MIN(pool / workers->main_warps / 8 * 8, MOST_REGISTERS);
 }
@@ -153,11 +146,12 @@ static int registers_left_for_main(const struct Workers *workers, int entry_regi
 static void plan_registers(Expansion *expansion, struct Workers *workers)
 {
     KernelOptions *options = &expansion->builder->function->options;
-    int padded = (int)round_up(workers->count, WARPGROUP);
+    int padded = (int)round_up(workers->count, WARPGROUP_WARPS);
     int entry = REGISTER_FILE / ((workers->main_warps + padded) * WARP_SIZE);
     entry = (options->max_registers > 0 ? MIN(entry, options->max_registers) : entry) / 8 * 8;
     if (expansion->target.architecture != HOPPER || workers->forks.count > 1 || entry > MOST_REGISTERS ||
-        workers->main_warps % WARPGROUP != 0 || registers_left_for_main(workers, entry) < LEAST_REGISTERS)
+        workers->main_warps % WARPGROUP_WARPS != 0 ||
+        registers_left_for_main(workers, entry) < LEAST_REGISTERS)
         return;
     workers->count = padded;
     options->max_registers = workers->entry_registers = entry;
@@ -294,7 +288,7 @@ static int end_of_role(const struct Workers *workers, int begin)
     const Fork *fork = workers->forks.items[0];
     for (int i = 1; i < fork->op->block_count; i++)
         if (fork->first_warps[i] == begin && workers->entry_registers != 0)
-            return begin + MAX(fork->op->attributes.partitions.warps[i], WARPGROUP);
+            return begin + MAX(fork->op->attributes.partitions.warps[i], WARPGROUP_WARPS);
     return workers->count;
 }
 

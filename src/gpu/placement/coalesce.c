@@ -62,11 +62,17 @@ static int element_bytes(const Op *access)
     return dtype_bytes(access->operands[0]->type->pointee->dtype);
 }
 
+int proved_width(FactTable *facts, const Op *access, int axis)
+{
+    bool is_copy = access->opcode == OP_COPY_TO_BUFFER;
+    return (is_copy ? copy_width : access_width)(facts, access->operands[0], access->operands[1], axis);
+}
+
 static int widest_access(Coalescer *coalescer, const Op *access, int axis)
 {
     bool is_atomic = access->opcode == OP_ATOMIC || access->opcode == OP_COMPARE_AND_SWAP;
     int limit = is_atomic ? atomic_width(access) : VECTOR_BYTES / element_bytes(access);
-    return MIN(limit, access_width(coalescer->facts, access->operands[0], access->operands[1], axis));
+    return MIN(limit, proved_width(coalescer->facts, access, axis));
 }
 
 /* ---- The survey ---- */

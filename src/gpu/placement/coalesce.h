@@ -14,6 +14,9 @@ bool is_global_access(const Op *op);
  */
 int contiguous_axis(FactTable *facts, const Value *pointers);
 
+/* How many elements along the axis one instruction of the op could move, by its pointers and its mask. */
+int proved_width(FactTable *facts, const Op *access, int axis);
+
 /* The most elements that one instruction can update. */
 int atomic_width(const Op *op);
 

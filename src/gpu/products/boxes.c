@@ -1,13 +1,12 @@
-/* Turns loads and stores into TMA's boxes. The host encodes the map, so it must know the strides; everything else about an access can be told to TMA by coordinates:
+/* Turns loads and stores into TMA's boxes. The host encodes the map, so it must know the strides; everything
+ * else about an access can be told to TMA by coordinates:
  *
  * - A bound that only the kernel knows. The map's extent is the tile's, and a tile with `live` rows starts at
- * row `extent - live`, from an address moved back by as much. The rows past the bound then fall off the map's
- * edge.
+ *   row `extent - live`, from an address moved back by as much. The rows past the bound fall off the edge.
  * - An address that only the kernel knows. The map gets two more axes, with strides of 16 bytes and of 2^34,
- * which together reach every aligned address from any base: TMA's sums wrap at 64 bits.
+ *   which together reach every aligned address from any base: TMA's sums wrap at 64 bits.
  *
- * So `a + rows[:, None] * k + columns[None, :]`, masked by `rows < m`, is one box, wherever `a` and `m` came
- * from.
+ * So `a + rows[:, None] * k + columns[None, :]` under `rows < m` is one box, wherever `a` and `m` came from.
  *
  * Offsets of 32 bits are taken not to wrap between the live elements of one tile. If they did, two neighbours
  * would lie 2^32 elements apart, on either side of the pointer. */

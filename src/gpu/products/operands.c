@@ -1,11 +1,10 @@
 /* Deals a product's sum among the warps, and brings its operands to where the instruction reads them. */
 #include "gpu/products/operands.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
 #include "gpu/placement/coalesce.h"
 #include "opt/geometry.h"
-
-enum { WARP_ROWS = 16, LEAST_COLUMNS = 8, MOST_COLUMNS = 256 };
 
 /* ---- Layouts ---- */
 

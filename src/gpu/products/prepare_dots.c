@@ -1,13 +1,12 @@
 /* Brings each product to dtypes that the tensor cores have. */
 #include "base/bits.h"
 #include "gpu/products/products.h"
-#include "gpu/ptx/select.h"
+#include "ir/hardware.h"
+#include "ir/rewriter.h"
 #include "layout/shared.h"
 #include "opt/geometry.h"
 
 #include <math.h>
-
-enum { K_BYTES = 32, WARPGROUP_ROWS = 64, WARPGROUP_WARPS = 4, LEAST_COLUMNS = 8 };
 
 static int depth_of(const Op *dot)
 {
@@ -20,11 +19,6 @@ static bool fits_warpgroups(const Function *function, GpuTarget target, const Op
     const Type *sum = dot->results[0]->type;
     return target.architecture == HOPPER && sum->rank == 2 && sum->shape[0] >= WARPGROUP_ROWS &&
            sum->shape[1] >= LEAST_COLUMNS && warps_in_block(function, dot->parent) % WARPGROUP_WARPS == 0;
-}
-
-static bool is_float8(DType dtype)
-{
-    return dtype_is_float(dtype) && dtype_bits(dtype) == 8;
 }
 
 ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op)
@@ -40,7 +34,7 @@ ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op)
         return UNIT_NONE;
     if (fits_warpgroups(function, target, op))
         return UNIT_WARPGROUP;
-    return is_float8(operand) ? UNIT_NONE : UNIT_WARP;
+    return dtype_is_float8(operand) ? UNIT_NONE : UNIT_WARP;
 }
 
 static int64_t bytes_of(const Value *tile)
@@ -129,7 +123,7 @@ static Value *build_in_three(Builder *builder, Value *a, Value *b, Value *c)
 static bool widens_float8(const Rewriter *rewriter, const Op *dot)
 {
     const GpuTarget *target = rewriter->state;
-    return is_float8(dot->operands[0]->type->dtype) &&
+    return dtype_is_float8(dot->operands[0]->type->dtype) &&
            (!fits_warpgroups(rewriter->old, *target, dot) || depth_of(dot) < K_BYTES ||
             dot->attributes.imprecise_steps < depth_of(dot));
 }
@@ -148,7 +142,7 @@ static Value *build_prepared(Rewriter *rewriter, const Op *dot)
     }
     DType dtype = c->type->dtype;
     Value *wide = dtype_is_float(dtype) && dtype_bits(dtype) < 32 ? build_cast(builder, c, DTYPE_F32) : c;
-    if (is_float8(a->type->dtype) && dot->attributes.imprecise_steps != INT32_MAX) {
+    if (dtype_is_float8(a->type->dtype) && dot->attributes.imprecise_steps != INT32_MAX) {
         Value *alone = build_dot(builder, a, b, build_float(builder, wide->type, 0), dot->attributes);
         return build_cast(builder, build_binary(builder, OP_ADD, alone, wide), dtype);
     }

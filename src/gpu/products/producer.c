@@ -13,10 +13,10 @@
  * product. */
 #include "base/bits.h"
 #include "gpu/products/streams.h"
-#include "gpu/ptx/select.h"
+#include "ir/hardware.h"
 #include "opt/opt.h"
 
-enum { CHUNK_BYTES = 1024, WARPGROUP_WARPS = 4, MOST_CONSUMERS = 8, ENOUGH_STAGES = 3, DEEPEST_RING = 8 };
+enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8, ENOUGH_STAGES = 3, DEEPEST_RING = 8 };
 
 /* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer leaves. */
 enum { FAIRLY_HELD = 120, FOR_BOXES = 40, FOR_POINTERS = 72 };

@@ -1,10 +1,11 @@
 /* Which loads can be streams, and their two ends. */
 #include "gpu/products/streams.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
 #include "gpu/placement/coalesce.h"
 
-enum { LEAST_COPY_BYTES = 4, MOST_STAGES = 16, LARGE_STORE_BYTES = 4096 };
+enum { MOST_STAGES = 16, LARGE_STORE_BYTES = 4096 };
 
 int stages_of(const Function *function, const Op *loop, int limit)
 {
@@ -45,7 +46,7 @@ void add_if_stream(Context *context, FactTable *facts, const Op *op, StreamList 
     int axis = op->opcode == OP_LOAD ? contiguous_axis(facts, op->operands[0]) : tile->rank - 1;
     if (op->opcode == OP_LOAD &&
         (tile->dtype == DTYPE_POINTER || tile->dtype == DTYPE_BOOL ||
-         access_width(facts, op->operands[0], op->operands[1], axis) * dtype_bytes(tile->dtype) <
+         copy_width(facts, op->operands[0], op->operands[1], axis) * dtype_bytes(tile->dtype) <
              LEAST_COPY_BYTES))
         return;
     LIST_PUSH(context, streams,

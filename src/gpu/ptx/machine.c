@@ -1,6 +1,6 @@
 /* The PTX of the ops that reach memory, other threads, the copy engine or the tensor cores. */
 #include "gpu/ptx/printer.h"
-#include "gpu/ptx/select.h"
+#include "ir/hardware.h"
 
 static const char *const space_names[] = {
     [SPACE_GLOBAL] = "global", [SPACE_SHARED] = "shared", [SPACE_LOCAL] = "local"};
@@ -96,11 +96,12 @@ static void print_copy(Printer *printer, const Op *op)
 {
     AccessAttributes access = op->attributes.access;
     const char *cache = access.bytes == 16 && access.memory.cache != CACHE_ALL ? "cg" : "ca";
-    bool is_masked = !is_constant(op->operands[2], 1);
+    bool is_counted = op->operands[2]->type->dtype != DTYPE_BOOL;
+    bool is_masked = !is_counted && !is_constant(op->operands[2], 1);
     if (is_masked)
         emit(printer, "not.pred %t,$3;");
-    emit(printer, "cp.async.$s.shared.global $a,[$r],$d$s;", cache, op->operands[1], access.bytes,
-         is_masked ? ",%t" : "");
+    emit(printer, "cp.async.$s.shared.global $a,[$r],$d", cache, op->operands[1], access.bytes);
+    emit(printer, is_counted ? ",$3;" : is_masked ? ",%t;" : ";");
 }
 
 static void print_matrix_access(Printer *printer, const Op *op)

@@ -1,10 +1,10 @@
 /* Prints a kernel as PTX: the module round it, its operands and its control flow. */
 #include "gpu/ptx.h"
+#include "ir/hardware.h"
 
 #include "base/bits.h"
 #include "base/lines.h"
 #include "gpu/ptx/printer.h"
-#include "gpu/ptx/select.h"
 #include "ir/thread.h"
 
 #include <ctype.h>

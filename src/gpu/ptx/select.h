@@ -2,16 +2,13 @@
 #ifndef TILEC_GPU_PTX_SELECT_H
 #define TILEC_GPU_PTX_SELECT_H
 
+#include "ir/hardware.h"
 #include "ir/rewriter.h"
 
 typedef struct Selector {
     Rewriter rewriter;
     int architecture;
 } Selector;
-
-/* The first chips with conversions of 8-bit floats; and with bf16 arithmetic, vector atomics, TMA and wgmma.
- */
-enum { ADA = 89, HOPPER = 90 };
 
 /* These build an element-wise op on scalars, or a cast, from ops that the printer has a row for. */
 Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, int count,

@@ -25,11 +25,6 @@ static Value *bits_of(Selector *selector, Value *value, bool is_signed)
     return build_bitcast(builder_of(selector), value, type_for(selector, dtype));
 }
 
-static bool is_float8(DType dtype)
-{
-    return dtype == DTYPE_F8E4M3 || dtype == DTYPE_F8E5M2;
-}
-
 static bool is_half(DType dtype)
 {
     return dtype == DTYPE_F16 || dtype == DTYPE_BF16;
@@ -132,7 +127,7 @@ static Value *f32_to_float8_by_hand(Selector *selector, Value *value, DType to, 
 static bool narrows_in_pairs(const Selector *selector, DType to, Rounding rounding)
 {
     return rounding == ROUND_NEAREST_EVEN &&
-           (is_half(to) || (is_float8(to) && selector->architecture >= ADA));
+           (is_half(to) || (dtype_is_float8(to) && selector->architecture >= ADA));
 }
 
 /* Truncates, and marks an inexact result in the last bit: a narrower float then rounds as if from the f64. */
@@ -201,7 +196,7 @@ Value *select_cast(Selector *selector, Value *value, DType to, Rounding rounding
     DType from = value->type->dtype;
     if (from == to || from == DTYPE_BOOL || defined_by(value, OP_CONSTANT))
         return plain_cast(selector, value, to, rounding);
-    if (is_float8(from))
+    if (dtype_is_float8(from))
         return select_cast(selector, float8_to_f16(selector, value), to, rounding);
     if (from == DTYPE_BF16)
         return select_cast(selector, bf16_to_f32(selector, value), to, rounding);
@@ -209,7 +204,7 @@ Value *select_cast(Selector *selector, Value *value, DType to, Rounding rounding
         return select_cast(selector, plain_cast(selector, value, DTYPE_F32, 0), to, rounding);
     if (dtype_bits(from) == 8 && to != DTYPE_I32 && (to == DTYPE_BOOL || dtype_is_float(to)))
         return convert(selector, plain_cast(selector, value, DTYPE_I32, 0), to);
-    if (is_half(to) || is_float8(to))
+    if (is_half(to) || dtype_is_float8(to))
         return to_small_float(selector, value, to, rounding);
 
     Value *result = plain_cast(selector, value, to, rounding);
@@ -356,7 +351,7 @@ Value *select_elementwise(Selector *selector, Opcode opcode, const Type *type, i
         return build_bitcast(builder, operands[0], type);
     if (opcode == OP_OFFSET)
         return offset_pointer(selector, operands[0], operands[1]);
-    if (is_float8(dtype) &&
+    if (dtype_is_float8(dtype) &&
         (opcode == OP_NEG || opcode == OP_ABS)) { /* a cast would make an infinity finite */
         Value *bits = bits_of(selector, operands[0], false);
         return build_bitcast(builder,
@@ -395,7 +390,7 @@ static Value *pair_within(Selector *selector, const Value *low, const Value *hig
         second->attributes.rounding == ROUND_NEAREST_EVEN) {
         DType from = first->operands[0]->type->dtype;
         bool is_exact_in_f32 =
-            from == DTYPE_F32 || (dtype_bits(from) <= 16 && !(is_float8(from) && dtype == DTYPE_F16));
+            from == DTYPE_F32 || (dtype_bits(from) <= 16 && !(dtype_is_float8(from) && dtype == DTYPE_F16));
         if (is_exact_in_f32)
             return build_paired(
                 selector, (PairedAttributes){OP_CAST, dtype, DTYPE_F32},
