@@ -1,6 +1,7 @@
 """Makes `import triton` (and `import tvm`) give tilec, without touching an installed copy of either.
 
-The folder `_aliases` holds a one-file package for each borrowed name, and Triton's distribution metadata.
+The folder `_aliases` holds a one-file package for each borrowed name, and Triton's distribution metadata
+(as an egg-info file, since a wheel may not hold a second dist-info folder).
 Putting it first on the path is all that installing takes, and child processes inherit it through PYTHONPATH.
 """
 

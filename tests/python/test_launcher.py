@@ -105,4 +105,6 @@ def test_readme_example_runs_from_a_wheel(tmp_path):
     example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "softmax.py").write_text(example)
     assert output_of(python, "-m", "tilec", "softmax.py", cwd=tmp_path, path=[only_numpy]) == "True\n"
+    version = "import importlib.metadata; print(importlib.metadata.version('triton'))"
+    assert output_of(python, "-m", "tilec", "-c", version, cwd=tmp_path, path=()) == "3.6.0\n"
     assert tilec.__version__ in output_of(python.with_name("tilec"), "--version")
