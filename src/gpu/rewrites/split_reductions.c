@@ -14,6 +14,7 @@
 #include "opt/opt.h"
 
 enum {
+    LEAST_PRODUCT_SLICES = 16,
     LEAST_TRIPS = 16,             /* a shorter loop is over before a second launch could start */
     LEAST_SLICE_BYTES = 32 << 10, /* that a slice loads, for its partial results to be a small matter */
     IDLE_THREADS = 512,           /* with fewer on each multiprocessor, memory is not kept busy */
@@ -200,14 +201,18 @@ static Value *divided_up(Builder *host, Value *dividend, Value *divisor)
 }
 
 /* How many slices would fill the machine, or 0 if it is full enough. Tensor cores need only one block each.
- */
+ * A product has smaller tiles to be tuned to, which need no second launch, so it is split only as a last resort. */
 static Value *useful_slices(Plan *plan, const Split *split, Value *programs)
 {
     Builder *host = &plan->host;
     int threads = split->function->options.warp_count * WARP_SIZE;
     Value *processors = as_i64(host, plan->processor_count);
-    if (split->accumulation.multiplies)
-        return build_binary(host, OP_DIV, processors, programs);
+    if (split->accumulation.multiplies) {
+        Value *few = build_with_integer(
+            host, OP_MAX, build_with_integer(host, OP_DIV, processors, LEAST_PRODUCT_SLICES), 1);
+        return build_select(host, build_binary(host, OP_LE, programs, few),
+                            build_binary(host, OP_DIV, processors, programs), build_i64(host, 0));
+    }
     Value *idle = build_with_integer(host, OP_MUL, processors, MAX(1, IDLE_THREADS / threads));
     Value *busy = build_with_integer(host, OP_MUL, processors, BUSY_THREADS / threads);
     return build_select(host, build_binary(host, OP_LT, programs, idle),
