@@ -125,7 +125,9 @@ def test_every_way_of_feeding(backend, monkeypatch, disabled, stages, expected, 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, ml_dtypes.float8_e4m3fn])
 @pytest.mark.parametrize(("block", "warps", "order"), [((16, 64, 64), 4, "CF"), ((32, 16, 32), 8, "FC")])
-def test_small_blocks_use_warps(backend, dtype, block, warps, order):
+def test_small_blocks_use_warps(backend, monkeypatch, dtype, block, warps, order):
+    assert check_matmul((32, 32, 416), block, dtype, order, num_warps=warps) == {"mma", "tma", "producer"}
+    monkeypatch.setenv("TILEC_DISABLE", "tma")
     assert check_matmul((48, 64, 160), block, dtype, order, num_warps=warps) == {"mma", "copy"}
 
 
@@ -303,7 +305,7 @@ def causal_attention(out, q, k, v, BM: tl.constexpr, D: tl.constexpr):
 
 @pytest.mark.parametrize(
     ("rows", "warps", "stages", "disabled"),
-    [(128, 8, 2, ""), (64, 4, 3, "tma"), (128, 4, 3, "producer"), (32, 2, 2, "")],
+    [(128, 8, 2, ""), (64, 4, 3, "tma"), (128, 4, 3, "producer"), (32, 2, 2, ""), (64, 2, 3, "")],
 )
 def test_chained_products(backend, monkeypatch, rows, warps, stages, disabled):
     monkeypatch.setenv("TILEC_DISABLE", disabled)
@@ -312,7 +314,7 @@ def test_chained_products(backend, monkeypatch, rows, warps, stages, disabled):
     compiled = causal_attention[(256 // rows,)](out, q, k, v, rows, 64, num_warps=warps, num_stages=stages)
     weights = np.tril(np.exp2(product(q, k.T) * 0.1))
     np.testing.assert_allclose(out, product(weights, v) / weights.sum(1, keepdims=True), atol=2e-3)
-    assert ("wgmma" if rows >= 64 else "mma") in features(compiled)
+    assert ("wgmma" if warps >= 4 else "mma") in features(compiled)
 
 
 @triton.jit

@@ -45,6 +45,7 @@ typedef struct Split {
     const Function *function;
     GpuTarget target;
     int stage_limit;
+    ProductUnit least_unit; /* of the products that are served */
     Map candidates;
 
     Territory territory;
@@ -68,11 +69,11 @@ static bool is_load(const Op *op)
     return op != NULL && (op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD || op->opcode == OP_BOX_LOAD);
 }
 
-/* The loads of a staged loop with a warpgroup's product, and those from outside that the product reads. */
+/* The loads of a staged loop with a product, and those from outside that the product reads. */
 static void note_candidates(Op *op, void *state)
 {
     Split *split = state;
-    if (unit_of(split->function, split->target, op) != UNIT_WARPGROUP ||
+    if (unit_of(split->function, split->target, op) < split->least_unit ||
         stages_of(split->function, op->parent->parent, split->stage_limit) < 2)
         return;
     FOR_EACH_OP (other, op->parent)
@@ -263,7 +264,7 @@ static bool plan_split(Split *split)
         choose_ring(split, i);
         runs_ahead |= split->rings.items[split->batches.items[i]->ring].depth > 1;
     }
-    return runs_ahead && collection.box_count == 0;
+    return runs_ahead && collection.box_count == 0 && !(split->least_unit == UNIT_WARP && split->has_copies);
 }
 
 /* Gives the rings whatever shared memory is left. Says whether that is enough. */
@@ -492,12 +493,24 @@ static bool split_op(Rewriter *rewriter, const Op *op)
     return true;
 }
 
+/* Warps on mma.sync usually fetch for themselves, while other blocks hide the time that this takes. A block that
+ * is alone has none to do so, and gains from TMA. */
+static bool choose_products(Split *split, const Function *function, Plan *plan, const Launch *launch)
+{
+    split->least_unit = UNIT_WARPGROUP;
+    find_candidates(split, function);
+    if (split->candidates.count > 0 || split->target.architecture != HOPPER)
+        return split->candidates.count > 0;
+    split->least_unit = UNIT_WARP;
+    find_candidates(split, function);
+    return split->candidates.count > 0 && has_few_programs(plan, launch);
+}
+
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch)
 {
     Split split = {function->context, .target = target, .stage_limit = feeding.stage_limit};
-    find_candidates(&split, function);
-    if (split.candidates.count == 0 || function->options.warp_count > MOST_CONSUMERS)
+    if (function->options.warp_count > MOST_CONSUMERS || !choose_products(&split, function, plan, launch))
         return NULL;
     if (feeding.takes_all_memory && is_on(target, GPU_ASYNC_STORES))
         add_lone_stores(function, &split.candidates);

@@ -187,7 +187,7 @@ bool has_few_programs(Plan *plan, const Launch *launch)
 {
     Value *programs = count_programs(plan, launch);
     return programs != NULL &&
-           plan_assume(plan, build_binary(&plan->host, OP_LE, programs, plan->processor_count));
+           plan_decide(plan, build_binary(&plan->host, OP_LE, programs, plan->processor_count));
 }
 
 /* Programs are dealt out in turn, which is only fair if they all have the same work. */
