@@ -505,7 +505,8 @@ static TirExpr *product_operand(Writer *writer, const Stage *stage, Frame frame,
     *lane = frame.lanes.items[frame.lanes.count - 1];
     TirExpr *source = depth_side == COLUMN ? product.left : product.right,
             *operand = value_in(writer, &frame, source);
-    TirExpr *counts = all_of((TirExprs){frame.masks.items + outer_masks, frame.masks.count - outer_masks});
+    int own_masks = frame.masks.count - outer_masks;
+    TirExpr *counts = own_masks > 0 ? all_of((TirExprs){frame.masks.items + outer_masks, own_masks}) : NULL;
     bool is_zeroed = counts == NULL || (source->op == TIR_ELEMENT && tir_uses(source, product.depth));
     return is_zeroed ? operand : tir_select(TIR_SELECT, counts, operand, tir_like(operand, 0));
 }
