@@ -40,11 +40,12 @@ READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_overrid
 
 # These expect an error where tilec runs the kernel on purpose: see docs/compatibility.md.
 EXPECTS_REFUSAL = re.compile(
-    r"test_call\[.*noinline|test_pointer_arguments\[cpu\]|test_tensor_descriptor_reduce.*float16-m(in|ax).*DID NOT RAISE"
+    r"test_call\[.*noinline|test_pointer_arguments\[cpu\]"
+    r"|(test_tensor_descriptor_reduce.*float16-m(in|ax)|test_typeconvert_upcast\[float8e4b15).*DID NOT RAISE"
 )
 
 # These make a CUDA tensor whatever the device is.
-NEEDS_GPU = re.compile("not compiled with CUDA|No CUDA GPUs|^test_zero_strided_tensors")
+NEEDS_GPU = re.compile("not compiled with CUDA|No CUDA GPUs|no pinned memory|^test_zero_strided_tensors")
 
 
 def load_module(name: str, path: Path) -> ModuleType:
