@@ -256,7 +256,7 @@ typedef enum tilec_format {
     TILEC_FORMAT_THREAD_IR = 2, /* of a GPU's threads */
     TILEC_FORMAT_C = 3,
     TILEC_FORMAT_PTX = 4,
-    TILEC_FORMAT_LAYOUT_IR = 5, /* of a GPU's tiles, with the layouts and barriers that were chosen */
+    TILEC_FORMAT_LAYOUT_IR = 5,   /* of a GPU's tiles, with the layouts and barriers that were chosen */
     TILEC_FORMAT_EXPLANATION = 6, /* what became of each source line, and why; the wording may change */
 } tilec_format;
 

@@ -35,7 +35,7 @@ typedef struct Context {
     size_t bytes_held; /* the size of all chunks */
     struct Cleanup *cleanups;
     struct Map *interned;
-struct Remarks *remarks;
+    struct Remarks *remarks;
     jmp_buf *on_failure;
     uintptr_t stack_floor; /* while a frame is above this, the stack needs no thought */
     Warning *warnings;     /* oldest first */

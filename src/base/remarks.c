@@ -33,7 +33,8 @@ void remark(Context *context, Span span, const char *format, ...)
     va_start(arguments, format);
     text_vprintf(&text, format, arguments);
     va_end(arguments);
-    Remark made = {span, span.source != NULL ? span.source->path : "", text_string(&text), span_position(span).line, remarks->list.count};
+    Remark made = {span, span.source != NULL ? span.source->path : "", text_string(&text),
+                   span_position(span).line, remarks->list.count};
     const char *key = string_printf(context, "%s:%d:%s", made.path, made.line, made.text);
     if (map_get_string(&remarks->seen, key) == NULL)
         LIST_PUSH(context, &remarks->list, made);

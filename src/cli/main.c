@@ -202,7 +202,8 @@ static void explain(const Options *options)
     settle(tilec_emit(job.kernel, &job.call, TILEC_FORMAT_EXPLANATION, &text, &report), &report);
     fputs(text, stdout);
     if (variant != NULL)
-        printf("\nEach thread takes %d registers, and spills %d bytes.\n", variant->registers, variant->spilled_bytes);
+        printf("\nEach thread takes %d registers, and spills %d bytes.\n", variant->registers,
+               variant->spilled_bytes);
     tilec_free(text);
     tilec_kernel_destroy(job.kernel);
 }
@@ -238,8 +239,9 @@ int main(int count, char **words)
         run(&options);
     else if (options.command == COMMAND_EMIT)
         emit(&options);
-    else if (options.command == COMMAND_EXPLAIN) explain(&options);
-else if (options.command == COMMAND_BENCH)
+    else if (options.command == COMMAND_EXPLAIN)
+        explain(&options);
+    else if (options.command == COMMAND_BENCH)
         bench_command(&options);
     else if (options.command == COMMAND_INFO)
         info_command(&options);

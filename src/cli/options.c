@@ -28,9 +28,10 @@ static const struct CommandInfo {
      "\nExample:\n"
      "  tilec emit add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --format ptx\n"},
     {COMMAND_EXPLAIN, "explain", "FILE.py [ARGUMENT...]", "say what became of each line of a kernel, and why",
- VALUES_HELP "\nThe registers that a thread takes are the driver's choice, so they are shown with --device cuda.\n"
- "\nExample:\n  tilec explain add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --target sm_90\n"},
- {COMMAND_BENCH, "bench", "FILE.py [ARGUMENT...] --grid GRID",
+     VALUES_HELP
+     "\nThe registers that a thread takes are the driver's choice, so they are shown with --device cuda.\n"
+     "\nExample:\n  tilec explain add.py 'fp32[]' 'fp32[]' 'fp32[]' n=1000 BLOCK=256 --target sm_90\n"},
+    {COMMAND_BENCH, "bench", "FILE.py [ARGUMENT...] --grid GRID",
      "time a kernel against the machine's ceilings",
      VALUES_HELP
      "\nA kernel with @autotune gets a line for each configuration. The ceilings are those of a large copy,\n"
@@ -76,7 +77,8 @@ static const struct OptionInfo {
     {COMPILING, "--schedule", "FILE", "steps to apply to a TensorIR function first", FIELD(schedule)},
     {COMMAND_RUN, "--save", "NAME=FILE", "write a tensor to a .npy file afterwards; may be repeated",
      FIELD(saves)},
-    {COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N", FIELD(device)},
+    {COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN, "--device", "DEVICE", "cpu (the default), cuda or cuda:N",
+     FIELD(device)},
     {COMMAND_EMIT, "--format", "FORMAT",
      "ir (the default), c, ptx, source-ir, layout-ir, thread-ir or tvmscript", FIELD(format)},
     {COMMAND_LAYOUT, "--format", "FORMAT", "text, color or svg; by default, what suits the output",

@@ -13,7 +13,7 @@ typedef enum Command {
     COMMAND_REINDENT = 32,
     COMMAND_BENCH = 64,
     COMMAND_INFO = 128,
-COMMAND_EXPLAIN = 256,
+    COMMAND_EXPLAIN = 256,
 } Command;
 
 typedef struct Words {

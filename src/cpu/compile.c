@@ -83,9 +83,12 @@ CpuKernel cpu_compile(const Function *function, CpuTarget target)
 
     kernel.text = print_c(lowered, target, kernel.entry_name);
     kernel.scratch_bytes = scratch_bytes(lowered);
-    remark(function->context, NO_SPAN, "vectors of %d lanes, and %zu bytes of scratch for each thread", lane_count(target), kernel.scratch_bytes);
-if (merge.count > 1) remark(function->context, NO_SPAN, "up to %d neighbours along grid axis %d run as one program", merge.count, merge.axis);
-kernel.fastest_axis = merge.axis;
+    remark(function->context, NO_SPAN, "vectors of %d lanes, and %zu bytes of scratch for each thread",
+           lane_count(target), kernel.scratch_bytes);
+    if (merge.count > 1)
+        remark(function->context, NO_SPAN, "up to %d neighbours along grid axis %d run as one program",
+               merge.count, merge.axis);
+    kernel.fastest_axis = merge.axis;
     kernel.run_length = merge.count;
     kernel.program_cost = cost_of(lowered->body) / merge.count;
     return kernel;

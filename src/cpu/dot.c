@@ -153,8 +153,11 @@ void lower_dot(Lowering *lowering, const Op *op)
     product.depth = product.panels.type->shape[form.row_axis];
     product.corner =
         (Run){.axis = form.lane_axis, .length = MIN(form.panel_width, lowering->lanes), .is_aligned = true};
-    remark(lowering->context, op->span, "multiplies %s %s, with lanes along the result's %s", dtype_info[op->operands[0]->type->dtype].text, form.uses_amx ? "on AMX" : "in vector registers", form.panel_operand == 1 ? "rows" : "columns");
- if (form.uses_amx) emit_amx_product(&product);
+    remark(lowering->context, op->span, "multiplies %s %s, with lanes along the result's %s",
+           dtype_info[op->operands[0]->type->dtype].text, form.uses_amx ? "on AMX" : "in vector registers",
+           form.panel_operand == 1 ? "rows" : "columns");
+    if (form.uses_amx)
+        emit_amx_product(&product);
     else
         emit_vector_product(&product);
     lowering->views[op->results[0]->id] = product.result;

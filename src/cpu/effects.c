@@ -73,8 +73,9 @@ void lower_lane_by_lane(Lowering *lowering, const Op *op)
     const Value *first = op->operands[0];
     int axis =
         op->opcode == OP_MAP && is_vectorisable(op->blocks[0]) ? lane_axis_of(lowering, first) : NO_AXIS;
-    if (axis == NO_AXIS) remark(lowering->context, op->span, "'%s' goes element by element", op_info[op->opcode].text);
-for (int i = 0; i < op->result_count && first->type->rank > 0; i++)
+    if (axis == NO_AXIS)
+        remark(lowering->context, op->span, "'%s' goes element by element", op_info[op->opcode].text);
+    for (int i = 0; i < op->result_count && first->type->rank > 0; i++)
         if (lowering->plan.tiles[op->results[i]->id].last_use > 0)
             lowering->views[op->results[i]->id] = result_view(lowering, op->results[i], axis);
     /* Its results have no padding, whatever its operand has. */

@@ -129,7 +129,8 @@ static void explain_access(const Op *op, Line line, Context *context)
     else if (!is_constant(line.step, 0) && !is_constant(line.step, 1) && !is_constant(line.step, 2))
         remark(context, op->span, "%s lane by lane, because its stride is not known to be 1 or 2", verb);
     else
-        remark(context, op->span, "%s masked vectors where it must%s", verb, is_constant(line.holds, 1) ? "" : ", and lane by lane where its indices wrap or start again");
+        remark(context, op->span, "%s masked vectors where it must%s", verb,
+               is_constant(line.holds, 1) ? "" : ", and lane by lane where its indices wrap or start again");
 }
 
 static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool streams)
@@ -147,13 +148,15 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
     Value *row = *run_slot(lowering->context, &scope->rows, op->operands[0], run, true);
     if (row != NULL) {
         Value *first = build_offset(builder, row, run->index[run->axis]);
-        remark(lowering->context, op->span, "%s whole vectors%s", op->opcode == OP_LOAD ? "loads" : "stores", streams ? ", past the caches" : "");
- if (prefetches_here(lowering, op)) prefetch_successor(lowering, op, first);
+        remark(lowering->context, op->span, "%s whole vectors%s", op->opcode == OP_LOAD ? "loads" : "stores",
+               streams ? ", past the caches" : "");
+        if (prefetches_here(lowering, op))
+            prefetch_successor(lowering, op, first);
         return access_adjacent(&access, first);
     }
     Line line = trace_line(&scope->tracer, op->operands[0], run);
- explain_access(op, line, lowering->context);
- if (line.first != NULL && is_constant(line.step, 1))
+    explain_access(op, line, lowering->context);
+    if (line.first != NULL && is_constant(line.step, 1))
         return access_simply_if(&access, access_adjacent, line.first, line.holds);
     if (line.first != NULL && is_constant(line.step, 2))
         return access_simply_if(&access, access_every_other, line.first, line.holds);

@@ -69,8 +69,10 @@ static void lower_lazy(Lowering *lowering, const Op *op)
             plan->panel_width > 0
                 ? allocate_panels(lowering, result->type, plan->panel_axis, plan->panel_width, plan->last_use)
                 : allocate_view(lowering, result->type, lane_axis_of(lowering, result), plan->last_use);
-        remark(lowering->context, op->span, "a tile of %s is kept in scratch, because %s", type_text(lowering->context, result->type), plan->reason);
-store_tile(lowering, result, view); lowering->views[result->id] = view;
+        remark(lowering->context, op->span, "a tile of %s is kept in scratch, because %s",
+               type_text(lowering->context, result->type), plan->reason);
+        store_tile(lowering, result, view);
+        lowering->views[result->id] = view;
     }
 }
 

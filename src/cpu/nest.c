@@ -381,7 +381,7 @@ const View *borrow_rows(Lowering *lowering, const Value *loaded)
          *view = COPY_ARRAY(lowering->context, View, copy, 1);
     view->rows = allocate_scratch(lowering, copy->base->type, type->shape[1 - axis], lowering->position);
     view->row_axis = 1 - axis;
-remark(lowering->context, loaded->op->span, "the product reads its whole rows where they are");
+    remark(lowering->context, loaded->op->span, "the product reads its whole rows where they are");
     steps[axis] = type->shape[axis];
     Run whole = {.axis = axis, .length = steps[axis], .is_aligned = true};
     Loops loops = begin_loops(lowering, type, steps, NULL, &whole);

@@ -54,7 +54,8 @@ void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer)
 {
     Builder *builder = lowering->builder;
     remark(lowering->context, load->span, "prefetches what it will load next time");
-Value *address = build_bitcast(builder, pointer, scalar_type(lowering->context, DTYPE_I64)); address = build_binary(builder, OP_ADD, address, lowering->motions[load->results[0]->id]);
+    Value *address = build_bitcast(builder, pointer, scalar_type(lowering->context, DTYPE_I64));
+    address = build_binary(builder, OP_ADD, address, lowering->motions[load->results[0]->id]);
     for (int offset = 0; offset < lowering->lanes * dtype_bytes(pointer->type->pointee->dtype);
          offset += LINE_BYTES)
         prefetch(builder, build_with_integer(builder, OP_ADD, address, offset));
@@ -102,7 +103,7 @@ static void list_lines(Lowering *lowering, const Op *load, Value *list)
     const Type *type = load->results[0]->type;
     int axis = adjacent_axis(lowering->facts, load->operands[0]), lines = lines_in_row(lowering, load);
     remark(lowering->context, load->span, "the product prefetches what this will load next time");
-Run row = {.axis = NO_AXIS};
+    Run row = {.axis = NO_AXIS};
     int steps[MAX_RANK] = {0};
     steps[axis] = type->shape[axis];
     Loops loops = begin_loops(lowering, type, steps, NULL, &row);

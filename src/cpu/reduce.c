@@ -217,10 +217,14 @@ static void reduce_by_block(Lowering *lowering, const Op *op, int axis)
     end_loops(lowering, &walk.loops);
 }
 
-static int lane_axis_for(const Lowering *lowering, const Op *op) {
- if (is_vectorisable(op->blocks[0])) return lane_axis_of(lowering, op->operands[0]);
- remark(lowering->context, op->span, "combines element by element, because its function is more than arithmetic and branches");
- return NO_AXIS; }
+static int lane_axis_for(const Lowering *lowering, const Op *op)
+{
+    if (is_vectorisable(op->blocks[0]))
+        return lane_axis_of(lowering, op->operands[0]);
+    remark(lowering->context, op->span,
+           "combines element by element, because its function is more than arithmetic and branches");
+    return NO_AXIS;
+}
 
 void lower_reduce(Lowering *lowering, const Op *op)
 {

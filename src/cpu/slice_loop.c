@@ -120,7 +120,7 @@ Function *slice_loop(Function *function, size_t *partial_bytes)
     if (loop == NULL || slicer.accumulation.multiplies || !reads_large_tensor(function, loop))
         return function;
     remark(context, loop->span, "threads share this loop if the grid is too small to keep them busy");
-slicer.rewriter = rewriter_start(function, NULL, NULL);
+    slicer.rewriter = rewriter_start(function, NULL, NULL);
     Builder *builder = &slicer.rewriter.builder;
     const Type *count = scalar_type(context, DTYPE_I64),
                *bytes = pointer_type(context, scalar_type(context, DTYPE_U8));

@@ -10,8 +10,8 @@
 typedef struct TilePlan {
     bool is_stored;
     const char *reason; /* why, if it could have been lazy */
-bool is_free; /* a function of scalars and indices alone, which can be computed anywhere */
-    int cost;     /* about the longest chain of vector instructions that gives it; index arithmetic is 0 */
+    bool is_free;       /* a function of scalars and indices alone, which can be computed anywhere */
+    int cost; /* about the longest chain of vector instructions that gives it; index arithmetic is 0 */
     int natural_axis; /* along which what it is loaded from lies adjacent, or NO_AXIS */
     int last_use;     /* the position of the last op that may compute it or read it */
     int panel_axis,

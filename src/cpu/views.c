@@ -165,8 +165,9 @@ void transpose_view(Lowering *lowering, const Type *type, const View *from, cons
 {
     Builder *builder = lowering->builder;
     int lanes = lowering->lanes, read_axis = unit_axis(from, type), write_axis = unit_axis(to, type);
-    remark(lowering->context, lowering->op->span, "a tile of %s is transposed in registers", type_text(lowering->context, type));
-int steps[MAX_RANK] = {0};
+    remark(lowering->context, lowering->op->span, "a tile of %s is transposed in registers",
+           type_text(lowering->context, type));
+    int steps[MAX_RANK] = {0};
     steps[read_axis] = steps[write_axis] = lanes;
     Run corner = {.axis = NO_AXIS};
     Loops loops = begin_loops(lowering, type, steps, needed, &corner);

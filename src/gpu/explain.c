@@ -2,8 +2,8 @@
  * before them why it is not done better. */
 #include "base/bits.h"
 #include "base/remarks.h"
-#include "gpu/placement/coalesce.h"
 #include "gpu/gpu.h"
+#include "gpu/placement/coalesce.h"
 
 #include <inttypes.h>
 
@@ -40,9 +40,11 @@ static void explain_instruction(Op *op, void *context)
     else if (op->opcode == OP_COPY)
         remark(context, op->span, "copied to shared memory by cp.async, %d bytes at a time", access.bytes);
     else if (is_access && access.space == SPACE_GLOBAL && op->opcode == OP_READ)
-        remark(context, op->span, "each thread loads %d bytes at a time", total_bytes(op->result_count, op->results));
+        remark(context, op->span, "each thread loads %d bytes at a time",
+               total_bytes(op->result_count, op->results));
     else if (is_access && access.space == SPACE_GLOBAL)
-        remark(context, op->span, "each thread %s %d bytes at a time", op->opcode == OP_WRITE ? "stores" : "updates",
+        remark(context, op->span, "each thread %s %d bytes at a time",
+               op->opcode == OP_WRITE ? "stores" : "updates",
                total_bytes(op->operand_count - 2, op->operands + 2));
     else if (op->opcode == OP_WRITE_MATRIX || (op->opcode == OP_WRITE && access.space == SPACE_SHARED))
         remark(context, op->span, "goes through shared memory");
@@ -51,16 +53,20 @@ static void explain_instruction(Op *op, void *context)
 static void explain_width(const Explainer *explainer, const Op *op)
 {
     const Value *pointers = op->operands[0];
-    int axis = contiguous_axis(explainer->facts, pointers), size = dtype_bytes(pointers->type->pointee->dtype);
+    int axis = contiguous_axis(explainer->facts, pointers),
+        size = dtype_bytes(pointers->type->pointee->dtype);
     int wanted = MIN(WIDEST_ACCESS_BYTES / size, pointers->type->shape[axis]);
     AxisFacts along = facts_of(explainer->facts, pointers)->axes[axis];
     const char *cause =
         along.adjacency < wanted ? "its addresses are not known to be adjacent"
         : along.divisibility < (int64_t)wanted * size
-            ? string_printf(explainer->context, "its rows are only known to start at multiples of %" PRId64 " bytes", along.divisibility)
-        : along.contiguity < wanted                                             ? "its indices may wrap or start again"
-        : access_width(explainer->facts, pointers, op->operands[1], axis) < wanted ? "its mask may change between neighbours"
-                                                                                   : NULL;
+            ? string_printf(explainer->context,
+                            "its rows are only known to start at multiples of %" PRId64 " bytes",
+                            along.divisibility)
+        : along.contiguity < wanted ? "its indices may wrap or start again"
+        : access_width(explainer->facts, pointers, op->operands[1], axis) < wanted
+            ? "its mask may change between neighbours"
+            : NULL;
     if (cause != NULL)
         remark(explainer->context, op->span, "an access is no wider because %s", cause);
 }
@@ -87,13 +93,16 @@ static void explain_tiles(Op *op, void *state)
     if (op->opcode == OP_LOAD && op->results[0]->type->rank > 1 && is_in_loop_of_products(op))
         remark(context, op->span, "not pipelined: each turn of the loop waits for this load");
     if ((op->opcode == OP_TENSOR_LOAD || op->opcode == OP_COPY_TO_BUFFER) && op->parent->kind == BLOCK_LOOP)
- remark(context, op->span, "pipelined: it runs ahead of the products that take it");
+        remark(context, op->span, "pipelined: it runs ahead of the products that take it");
     if (op->opcode == OP_SPECIALIZE)
         remark(context, op->span, "the warps split into %d groups, each with its own work", op->block_count);
     if (op->opcode == OP_CONVERT)
-        remark(context, op->span, "a tile of %s changes its layout", type_text(context, tile_type(context, op->results[0]->type, op->results[0]->type->rank, op->results[0]->type->shape)));
+        remark(context, op->span, "a tile of %s changes its layout",
+               type_text(context, tile_type(context, op->results[0]->type, op->results[0]->type->rank,
+                                            op->results[0]->type->shape)));
     if (op->opcode == OP_DOT)
-        remark(context, op->span, "multiplied without tensor cores, which lack this shape, dtype or precision");
+        remark(context, op->span,
+               "multiplied without tensor cores, which lack this shape, dtype or precision");
 }
 
 void gpu_explain(const Plan *plan)
@@ -102,12 +111,15 @@ void gpu_explain(const Plan *plan)
     for (int i = 0; i < plan->launches.count; i++) {
         const Launch *launch = plan->launches.items[i];
         ThreadBlock block = launch->kernel->block;
-        remark(context, NO_SPAN, "launch of %s: %d threads and %d bytes of shared memory for each block", launch->kernel->name,
-               block.threads[0] * block.threads[1] * block.threads[2], block.shared_bytes);
+        remark(context, NO_SPAN, "launch of %s: %d threads and %d bytes of shared memory for each block",
+               launch->kernel->name, block.threads[0] * block.threads[1] * block.threads[2],
+               block.shared_bytes);
         walk_ops(launch->kernel->body, explain_instruction, context);
         if (launch->with_layouts != NULL)
-            walk_ops(launch->with_layouts->body, explain_tiles, &(Explainer){context, find_facts(launch->with_layouts)});
+            walk_ops(launch->with_layouts->body, explain_tiles,
+                     &(Explainer){context, find_facts(launch->with_layouts)});
     }
     if (plan->guard != NULL)
-        remark(context, NO_SPAN, "each launch tests that its indices suit this code, and takes another variant if not");
+        remark(context, NO_SPAN,
+               "each launch tests that its indices suit this code, and takes another variant if not");
 }

@@ -154,8 +154,8 @@ static void generate(Compilation *compilation)
             cpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", cpu_rewrite_names[i]) << i;
         /* Whoever takes the C text knows only the kernel's own arguments; and a cooperative program keeps to one
          * thread. */
- bool gives_text = compilation->is_for_text && compilation->context->remarks == NULL;
- if (gives_text || (compilation->binding->call.switches & TILEC_COOPERATIVE))
+        bool gives_text = compilation->is_for_text && compilation->context->remarks == NULL;
+        if (gives_text || (compilation->binding->call.switches & TILEC_COOPERATIVE))
             cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
         compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;
@@ -322,7 +322,8 @@ static const char *explanation(Compilation *compilation)
 {
     Context *context = compilation->context;
     if (compilation->target.backend == BACKEND_INTERP)
-        fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN, "the interpreter runs a kernel as written; name a target such as avx2 or sm_90");
+        fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
+                "the interpreter runs a kernel as written; name a target such as avx2 or sm_90");
     collect_remarks(context);
     remark(context, NO_SPAN, "%s, compiled for %s", compilation->source->name, compilation->target.name);
     generate(compilation);
@@ -346,8 +347,9 @@ static const char *stage_text(Compilation *compilation, tilec_format format)
     case TILEC_FORMAT_C:
     case TILEC_FORMAT_PTX:
         return generated_text(compilation, format);
-case TILEC_FORMAT_EXPLANATION:
-return explanation(compilation); }
+    case TILEC_FORMAT_EXPLANATION:
+        return explanation(compilation);
+    }
     fail_at(compilation->context, TILEC_ERROR_ARGUMENT, NO_SPAN, "there is no format %d", format);
 }
 
