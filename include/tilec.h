@@ -194,8 +194,8 @@ TILEC_API tilec_status tilec_kernel_create(const tilec_definition *definition, t
                                            tilec_report **report);
 
 /* Makes a kernel of the function `name` in a Python source file, whose host code is never run. `name` may be
- * NULL if the file has one kernel. If `text` is not NULL it is the source, and `path` only labels messages.
- */
+ * NULL if the file has one kernel. If `text` is not NULL it is the source, and `path` only labels
+ * messages. */
 TILEC_API tilec_status tilec_kernel_load(const char *path, const char *text, const char *name,
                                          tilec_kernel **kernel, tilec_report **report);
 
@@ -318,8 +318,8 @@ TILEC_API tilec_status tilec_measure(tilec_kernel *kernel, const tilec_call *cal
 
 /* ---- Building ahead of time ---- */
 
-/* One version of a function. Entries with one name are tried in order, and take arguments of the same types.
- */
+/* One version of a function. Entries with one name are tried in order, and take arguments of the same
+ * types. */
 typedef struct tilec_build_entry {
     size_t struct_size;
     const char *function; /* its name in C; NULL for the kernel's own */

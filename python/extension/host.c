@@ -1,7 +1,7 @@
 /* The host of a compilation: carries the compiler's questions to `tilec._host`, and the answers back.
  *
- * A tilec_object crosses as the tuple (kind, is_constexpr, handle, number, text, items, names, path, line).
- */
+ * A tilec_object crosses as the tuple (kind, is_constexpr, handle, number, text, items, names, path,
+ * line). */
 #include "extension.h"
 
 typedef struct Host {

@@ -76,7 +76,8 @@ void forbid_shadow(Shadows *shadows, FaultKind kind, const Op *op, const Value *
     if (!shadows->is_suspect[value->id])
         return;
     Builder *builder = &shadows->rewriter.builder;
-    /* Most shadows come from scalars, such as a program's place in its group, and one test clears the tile. */
+    /* Most shadows come from scalars, such as a program's place in its group, and one test clears the
+     * tile. */
     Value *shadow = shadow_of(shadows, value), *scalar = splat_source(shadow), *zero = build_i32(builder, 0);
     Value *may_be_bad =
         scalar != NULL ? build_binary(builder, OP_LT, zero, scalar) : build_bool(builder, true);

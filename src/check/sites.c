@@ -56,8 +56,8 @@ typedef struct Findings {
     Value *parts[FINDING_PARTS];
 } Findings;
 
-/* Goes through the lanes a sample at a time, keeping the first bad one for each place in the sample. Leaves the
- * findings as they are if the tiles cannot be sampled. */
+/* Goes through the lanes a sample at a time, keeping the first bad one for each place in the sample. Leaves
+ * the findings as they are if the tiles cannot be sampled. */
 static void search_in_samples(Builder *builder, Value *bad, Findings *findings)
 {
     Value *first_places = build_arange(builder, SAMPLE_LENGTH);

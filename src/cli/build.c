@@ -36,8 +36,8 @@ static void keep_last_of_each_name(Words *operands)
     operands->count = kept;
 }
 
-/* A version is its function's first with `changes` written after it, but has no condition unless it says so.
- */
+/* A version is its function's first with `changes` written after it, but has no condition unless it says
+ * so. */
 static Options parse_version(char **program, Group first, Group changes)
 {
     char **words = (char **)reserve(LEADING_WORDS + first.count + changes.count + 2, sizeof *words);

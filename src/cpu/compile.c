@@ -5,9 +5,6 @@
 
 #include <ctype.h>
 
-#define AS_NAME(id, name) [CPU_##id] = (name),
-const char *const cpu_rewrite_names[CPU_REWRITE_COUNT] = {CPU_REWRITES(AS_NAME)};
-
 /* Integers wrap, memory has no types, and the IR has already formed the multiply-adds. */
 #define COMMON_FLAGS                                                                          \
     "-std=gnu11", "-O2", "-g1", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", \
@@ -72,10 +69,10 @@ CpuKernel cpu_compile(const Function *function, CpuTarget target)
     Function *lowered = tidied(expand_block_accesses(function, NULL));
     MergeLimits limits = {.row_bytes = 4096, .count = 4096, .tile_elements = 1 << 17};
     Function *merged =
-        cpu_allows(target, CPU_MERGE_PROGRAMS) ? merge_programs(lowered, limits, &merge) : NULL;
+        is_on(target.disabled, REWRITE_MERGE_PROGRAMS) ? merge_programs(lowered, limits, &merge) : NULL;
     if (merged != NULL)
         lowered = tidied(merged);
-    if (cpu_allows(target, CPU_SPLIT_REDUCTIONS))
+    if (is_on(target.disabled, REWRITE_SPLIT_REDUCTIONS))
         lowered = tidied(slice_loop(lowered, &kernel.partial_bytes));
     lowered = tidied(convert_dot_operands(lowered, target));
     lowered = tidied(lower_to_vectors(lowered, target, merge));

@@ -3,38 +3,19 @@
 #define TILEC_CPU_CPU_H
 
 #include "ir/ir.h"
+#include "opt/optional.h"
 
 typedef enum CpuVectors { CPU_PORTABLE, CPU_AVX2, CPU_AVX512 } CpuVectors;
-
-/* The optional rewrites, each of which can be switched off. */
-#define CPU_REWRITES(X) /* id, name */      \
-    X(MERGE_PROGRAMS, "merge-programs")     \
-    X(SPLIT_REDUCTIONS, "split-reductions") \
-    X(DEFER_ATOMICS, "defer-atomics")       \
-    X(SKIP_PADDING, "skip-padding")         \
-    X(PREFETCH, "prefetch")                 \
-    X(STREAM_STORES, "stream-stores")
-
-#define AS_CPU_REWRITE(id, name) CPU_##id,
-typedef enum CpuRewrite { CPU_REWRITES(AS_CPU_REWRITE) CPU_REWRITE_COUNT } CpuRewrite;
-#undef AS_CPU_REWRITE
-
-extern const char *const cpu_rewrite_names[CPU_REWRITE_COUNT];
 
 /* AVX2 comes with FMA and F16C; AVX-512 with F, VL, BW and DQ. */
 typedef struct CpuTarget {
     CpuVectors vectors;
-    bool has_bf16;     /* AVX512_BF16 */
-    bool has_vnni;     /* AVX512_VNNI */
-    bool has_amx;      /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
-    bool marks_lines;  /* with #line, so that debuggers and profilers show the kernel's own source */
-    unsigned disabled; /* a bit for each CpuRewrite that is switched off */
+    bool has_bf16;    /* AVX512_BF16 */
+    bool has_vnni;    /* AVX512_VNNI */
+    bool has_amx;     /* AMX_BF16 and AMX_INT8, with the kernel's permission to use them */
+    bool marks_lines; /* with #line, so that debuggers and profilers show the kernel's own source */
+    RewriteSet disabled;
 } CpuTarget;
-
-static inline bool cpu_allows(CpuTarget target, CpuRewrite rewrite)
-{
-    return !(target.disabled >> rewrite & 1);
-}
 
 /* What generated code is told of its launch. The text declares the same struct. */
 typedef struct CpuLaunch {

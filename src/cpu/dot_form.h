@@ -19,7 +19,8 @@ enum { MAX_ACCUMULATORS = 24 };
 /* How many vectors of the result the registers can hold beside the operands. */
 int register_budget(CpuTarget target, const Type *result);
 
-/* The load that an operand is, perhaps transposed, if the product had better read it in place than copy it. */
+/* The load that an operand is, perhaps transposed, if the product had better read it in place than copy
+ * it. */
 const Value *borrowed_load(const Op *dot, int operand, const TilePlan *tiles, CpuTarget target);
 
 DotForm dot_form(const Op *dot, const TilePlan *tiles, CpuTarget target);

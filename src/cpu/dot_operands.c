@@ -46,8 +46,8 @@ static void copy_words(Nest *nest, Scope *scope, const Run *run, int copy)
     write_view(scope, to->view, to->type, run, read_words(scope, from, run));
 }
 
-/* A copy in words, in panels along `axis`. Narrow elements must not be adjacent along the inner axis already.
- */
+/* A copy in words, in panels along `axis`. Narrow elements must not be adjacent along the inner axis
+ * already. */
 static Operand repack(Lowering *lowering, Operand from, int axis, int panel_width)
 {
     Operand to = {from.tile, type_of_words(lowering->context, from), .inner_axis = from.inner_axis};
@@ -84,7 +84,8 @@ static const View *transposed(Context *context, const View *view)
     return turned;
 }
 
-/* Only an operand that could be borrowed is not in memory yet, and its load may have had to be stored after all. */
+/* Only an operand that could be borrowed is not in memory yet, and its load may have had to be stored after
+ * all. */
 static const View *operand_view(Lowering *lowering, const Op *op, int index)
 {
     const Value *tile = op->operands[index];

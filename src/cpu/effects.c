@@ -4,14 +4,14 @@
 
 /* ---- Stores ---- */
 
-/* A large tensor that the kernel only writes would be fetched for nothing, and would push out what is useful.
- */
+/* A large tensor that the kernel only writes would be fetched for nothing, and would push out what is
+ * useful. */
 static bool should_stream(const Lowering *lowering, const Op *store)
 {
     Origins origins = origins_of(lowering->aliases, store->operands[0]);
-    return cpu_allows(lowering->target, CPU_STREAM_STORES) && lowering->target.vectors != CPU_PORTABLE &&
-           !lowering->plan.has_fences && (origins & ~lowering->large) == 0 &&
-           !may_overlap(lowering->aliases, origins, lowering->plan.read);
+    return is_on(lowering->target.disabled, REWRITE_STREAM_STORES) &&
+           lowering->target.vectors != CPU_PORTABLE && !lowering->plan.has_fences &&
+           (origins & ~lowering->large) == 0 && !may_overlap(lowering->aliases, origins, lowering->plan.read);
 }
 
 static void visit_store(Nest *nest, Scope *scope, const Run *run, int copy)

@@ -112,8 +112,8 @@ static Value *access_simply_if(const Access *access, SimpleAccess *simply, Value
     return count > 0 ? branch->results[0] : NULL;
 }
 
-/* The last loops to read a tile are those most likely to have time to spare. A product does its own fetching.
- */
+/* The last loops to read a tile are those most likely to have time to spare. A product does its own
+ * fetching. */
 static bool prefetches_here(const Lowering *lowering, const Op *op)
 {
     if (op->opcode != OP_LOAD || lowering->motions[op->results[0]->id] == NULL || lowering->plan.has_dot)
@@ -205,8 +205,9 @@ static Value *split_elements(Scope *scope, const Value *half, const Run *run)
     return elements_at(scope, half->op->operands[0], &in_whole);
 }
 
-/* The start of the one vector of the source that a run of a gather reads from, or NULL. That is so for a small
- * table, and for the exchanges of a sorting network, whose indices are the run's own with some bits flipped. */
+/* The start of the one vector of the source that a run of a gather reads from, or NULL. That is so for a
+ * small table, and for the exchanges of a sorting network, whose indices are the run's own with some bits
+ * flipped. */
 static Value *gathered_vector(Scope *scope, const Op *op, const Run *run)
 {
     Lowering *lowering = scope->lowering;

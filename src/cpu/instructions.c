@@ -79,7 +79,8 @@ static bool keeps_width(const Op *op)
 
 /* The first row that fits is taken. */
 static const Instruction instructions[] = {
-    /* Scalars wrap by being unsigned too, since clang has no pragma for -fwrapv in a file that others compile. */
+    /* Scalars wrap by being unsigned too, since clang has no pragma for -fwrapv in a file that others
+     * compile. */
     {OP_ADD, SCALAR, SIGNED_INTS, "@r=(u@w)@0+@1;"},
     {OP_SUB, SCALAR, SIGNED_INTS, "@r=(u@w)@0-@1;"},
     {OP_MUL, SCALAR, SIGNED_INTS, "@r=(u@w)@0*@1;"},

@@ -104,8 +104,8 @@ static FloatRange range_of(const Value *number, int depth)
     return factor > 0 ? (FloatRange){exact.low - rounding, exact.high + rounding} : unknown;
 }
 
-/* Three factors reach from any float to any other, and two do for an exponential's power, which is clamped. The
- * most extreme goes last, so only that product rounds. */
+/* Three factors reach from any float to any other, and two do for an exponential's power, which is clamped.
+ * The most extreme goes last, so only that product rounds. */
 static Value *build_scale(Builder *builder, Value *number, Value *power, bool may_be_extreme)
 {
     DType dtype = number->type->dtype;

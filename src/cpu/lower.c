@@ -46,7 +46,7 @@ static void lower_reshape(Lowering *lowering, const Op *op)
 
 static bool is_worth_prefetching(const Lowering *lowering, const Op *load)
 {
-    return cpu_allows(lowering->target, CPU_PREFETCH) &&
+    return is_on(lowering->target.disabled, REWRITE_PREFETCH) &&
            (lowering->plan.has_dot ||
             (origins_of(lowering->aliases, load->operands[0]) & lowering->large) != 0);
 }
@@ -125,7 +125,7 @@ static OpLowering *lowering_of(Lowering *lowering, const Op *op)
 {
     if (op->opcode == OP_PROGRAM_ID)
         return lower_program_id;
-    if (cpu_allows(lowering->target, CPU_DEFER_ATOMICS) && can_defer(lowering, op))
+    if (is_on(lowering->target.disabled, REWRITE_DEFER_ATOMICS) && can_defer(lowering, op))
         return lower_deferred_atomic;
     if (op->opcode == OP_SCRATCH)
         return lower_scratch;
@@ -175,7 +175,7 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
                            find_facts(function),
                            find_origins(function)};
     lowering->plan = plan_storage(function, lowering->facts, lowering->aliases, target);
-    lowering->needs = cpu_allows(target, CPU_SKIP_PADDING) ? find_needs(function) : NULL;
+    lowering->needs = is_on(target.disabled, REWRITE_SKIP_PADDING) ? find_needs(function) : NULL;
     lowering->large = large_origins(function);
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);

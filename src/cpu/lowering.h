@@ -89,7 +89,8 @@ Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes);
 Value *load_vector(Lowering *lowering, Value *pointer, Value *mask, Value *other);
 void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values, bool streams);
 
-/* The same for every other element, as the halves of pairs lie. Without a mask, a load reads the others too. */
+/* The same for every other element, as the halves of pairs lie. Without a mask, a load reads the others
+ * too. */
 Value *load_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *other);
 void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *values);
 

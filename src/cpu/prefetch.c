@@ -80,8 +80,8 @@ static void find_moving_loads(Lowering *lowering, const Value *tile, const Block
         find_moving_loads(lowering, op->operands[i], block, depth - 1, loads);
 }
 
-/* A row that starts in the middle of a line touches one more, which the hardware fetches with its neighbour.
- */
+/* A row that starts in the middle of a line touches one more, which the hardware fetches with its
+ * neighbour. */
 static int lines_in_row(const Lowering *lowering, const Op *load)
 {
     const Type *type = load->results[0]->type;

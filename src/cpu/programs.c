@@ -1,5 +1,5 @@
-/* The loop over a run of programs. They are numbered with the merged axis fastest, then the others in order.
- */
+/* The loop over a run of programs. They are numbered with the merged axis fastest, then the others in
+ * order. */
 #include "cpu/lowering.h"
 
 enum { LEFT = 3, STATE_COUNT = 4 }; /* the loop carries the three ids, then how many programs are left */

@@ -134,8 +134,8 @@ static void reduce_by_op(Lowering *lowering, const Op *op, int axis)
 
 /* ---- By any combiner ---- */
 
-/* A walk along the op's axis through tiles in memory. Its lanes lie along that axis, across it, or nowhere.
- */
+/* A walk along the op's axis through tiles in memory. Its lanes lie along that axis, across it, or
+ * nowhere. */
 typedef struct Walk {
     Lowering *lowering;
     const Op *op;
@@ -268,8 +268,8 @@ static Value **scan_step(Walk *walk, Value **state, Value **elements)
         write_view(walk->scope, walk->views[i], op->operands[i]->type, &walk->run, totals[i]);
     if (walk->run.axis != op->attributes.axis)
         return totals;
-    /* The next state comes from this vector's own total, which keeps the shuffle off the chain between steps.
-     */
+    /* The next state comes from this vector's own total, which keeps the shuffle off the chain between
+     * steps. */
     uint8_t last[MAX_LANES];
     for (int lane = 0; lane < MAX_LANES; lane++)
         last[lane] = (uint8_t)(op->attributes.reverse ? 0 : walk->step - 1);

@@ -1,5 +1,5 @@
-/* Says what became of each line, by reading the finished kernels: the thread ops show what is done, and the tiles
- * before them why it is not done better. */
+/* Says what became of each line, by reading the finished kernels: the thread ops show what is done, and the
+ * tiles before them why it is not done better. */
 #include "base/bits.h"
 #include "base/remarks.h"
 #include "gpu/gpu.h"

@@ -9,9 +9,6 @@
 
 #include <inttypes.h>
 
-#define AS_NAME(id, name) [GPU_##id] = (name),
-const char *const gpu_rewrite_names[GPU_REWRITE_COUNT] = {GPU_REWRITES(AS_NAME)};
-
 static Function *tidied(Function *function)
 {
     remove_dead_code(function);
@@ -23,20 +20,20 @@ static Function *tidied(Function *function)
 
 static Function *with_known_ranges(Function *function, Plan *plan, const Launch *launch, GpuTarget target)
 {
-    if (is_on(target, GPU_GUARD_RANGES))
+    if (is_on(target.disabled, REWRITE_GUARD_RANGES))
         guard_ranges(tidied(function), plan, launch);
     return tidied(function);
 }
 
 static Function *lower_to_layouts(Function *function, Plan *plan, const Launch *launch, GpuTarget target)
 {
-    if (is_on(target, GPU_RELAX_ATOMICS))
+    if (is_on(target.disabled, REWRITE_RELAX_ATOMICS))
         relax_atomics(function);
 
     function = tidied(assign_layouts(function));
-    if (is_on(target, GPU_SINK_REDUCTIONS))
+    if (is_on(target.disabled, REWRITE_SINK_REDUCTIONS))
         function = tidied(sink_reductions(function));
-    if (is_on(target, GPU_SKIP_PADDING))
+    if (is_on(target.disabled, REWRITE_SKIP_PADDING))
         function = tidied(skip_padding(function, plan, launch));
     return function;
 }
@@ -73,10 +70,11 @@ static Function *lower_with_producer(const Function *prepared, int stages, Plan 
     if (fed == NULL)
         return NULL;
     bool fills = fills_multiprocessor(fed, target);
-    bool may_take_all = is_on(target, GPU_DEEP_RINGS) && (fills || has_few_programs(plan, launch));
+    bool may_take_all =
+        is_on(target.disabled, REWRITE_DEEP_RINGS) && (fills || has_few_programs(plan, launch));
     Launch changed = *launch;
     const Function *persistent =
-        fills && is_on(target, GPU_PERSIST) ? make_persistent(prepared, plan, &changed) : NULL;
+        fills && is_on(target.disabled, REWRITE_PERSIST) ? make_persistent(prepared, plan, &changed) : NULL;
     for (int takes_all = may_take_all; takes_all >= (persistent == NULL); takes_all--) {
         Function *better = add_producer(persistent ? persistent : prepared, target,
                                         (Feeding){stages, takes_all}, plan, &changed);
@@ -93,14 +91,14 @@ static Function *lower_with_producer(const Function *prepared, int stages, Plan 
 static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
-    if (is_on(target, GPU_SCALE_EXTREMES))
+    if (is_on(target.disabled, REWRITE_SCALE_EXTREMES))
         prepared = tidied(scale_extremes(prepared, plan, launch));
-    if (is_on(target, GPU_LONGEST_FIRST))
+    if (is_on(target.disabled, REWRITE_LONGEST_FIRST))
         prepared = tidied(start_long_programs_first(prepared, plan, launch));
     Function *lowered = NULL, *spelled_out = NULL;
-    for (int stages = is_on(target, GPU_PIPELINE) ? most_stages(prepared) : 1; stages > 0 && lowered == NULL;
-         stages--) {
-        if (is_on(target, GPU_PRODUCER))
+    for (int stages = is_on(target.disabled, REWRITE_PIPELINE) ? most_stages(prepared) : 1;
+         stages > 0 && lowered == NULL; stages--) {
+        if (is_on(target.disabled, REWRITE_PRODUCER))
             lowered = lower_with_producer(prepared, stages, plan, launch, target, needed);
         if (lowered == NULL && spelled_out == NULL)
             spelled_out = with_known_ranges(expand_block_accesses(prepared, NULL), plan, launch, target);
@@ -132,9 +130,9 @@ Plan *gpu_compile(const Function *function, GpuTarget target)
     Plan *plan = plan_create(function);
     plan->occasion = target.occasion;
     Launch *written = plan_add_launch(plan, function);
-    if (is_on(target, GPU_MERGE_PROGRAMS))
-        widen_strips(plan, written, is_on(target, GPU_SPLIT_REDUCTIONS));
-    if (is_on(target, GPU_SPLIT_REDUCTIONS))
+    if (is_on(target.disabled, REWRITE_MERGE_PROGRAMS))
+        widen_strips(plan, written, is_on(target.disabled, REWRITE_SPLIT_REDUCTIONS));
+    if (is_on(target.disabled, REWRITE_SPLIT_REDUCTIONS))
         split_reduction(plan, written);
     for (int i = 0; i < plan->launches.count; i++) {
         Launch *launch = plan->launches.items[i];

@@ -13,8 +13,8 @@ Function *select_instructions(const Function *function, int architecture);
 /* The function's name, as far as PTX can spell it. */
 const char *ptx_kernel_name(const Function *function);
 
-/* A module with one kernel, from the result of `select_instructions`. Its shared
- * memory is dynamic: the launch asks for `function->block.shared_bytes`. */
+/* A module with one kernel, from the result of `select_instructions`. Its shared memory is dynamic: the
+ * launch asks for `function->block.shared_bytes`. */
 const char *print_ptx(const Function *function, int architecture);
 
 #endif

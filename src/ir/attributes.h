@@ -157,8 +157,7 @@ typedef union Attributes {
     };
     struct {
         DotPrecision precision;
-        int imprecise_steps; /* how many 8-bit float products may be summed in the tensor cores' own precision
-                              */
+        int imprecise_steps; /* 8-bit float products that may be summed in the tensor cores' precision */
     };
     MemoryAttributes memory;
     LoopAttributes loop;

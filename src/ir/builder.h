@@ -61,8 +61,8 @@ Value *build_value(Builder *builder, Opcode opcode, const Type *type, int operan
 Op *build_effect(Builder *builder, Opcode opcode, int operand_count, Value *const *operands,
                  Attributes attributes);
 
-/* Spells a count and an array: `build_value(builder, OP_GATHER, type, VALUES(source, indices), attributes)`.
- */
+/* Spells a count and an array: `build_value(builder, OP_GATHER, type, VALUES(source, indices),
+ * attributes)`. */
 #define VALUES(...) COUNT_OF(((Value *[]){__VA_ARGS__})), ((Value *[]){__VA_ARGS__})
 
 /* Constants of any scalar or tile type. The last two convert to the dtype as a cast would. */

@@ -350,8 +350,8 @@ uint64_t evaluate(Operation operation, const uint64_t *operands)
         results[i] = (expression);     \
     return
 
-/* The commonest ops have loops of their own, since the interpreter and the simulator spend their time here.
- */
+/* The commonest ops have loops of their own, since the interpreter and the simulator spend their time
+ * here. */
 void evaluate_many(Operation operation, size_t count, const uint64_t *const *operands, uint64_t *results)
 {
     int last = op_info[operation.opcode].operand_count - 1;

@@ -2,7 +2,8 @@
 #ifndef TILEC_IR_HARDWARE_H
 #define TILEC_IR_HARDWARE_H
 
-/* The first chips with conversions of 8-bit floats; and with bf16 arithmetic, vector atomics, TMA and wgmma. */
+/* The first chips with conversions of 8-bit floats; and with bf16 arithmetic, vector atomics, TMA and
+ * wgmma. */
 enum { ADA = 89, HOPPER = 90 };
 
 /* One instruction of the tensor cores gives each warp 16 rows of a sum, over 32 bytes of K. mma.sync has the

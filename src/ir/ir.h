@@ -175,8 +175,8 @@ Value *loop_next(const Op *loop, int index);
 
 /* The operands of a block op, in their order: a base pointer, a value, then for each axis an extent, a stride
  * and an offset, all i64 scalars. The value is the tile to write, or the scalar that pads a load. Element i
- * is at base + sum((offset + i) * stride); on a checked axis, it exists only where 0 <= offset + i < extent.
- */
+ * is at base + sum((offset + i) * stride); on a checked axis, it exists only where 0 <= offset + i <
+ * extent. */
 typedef struct BlockAccess {
     Value *base, *value;
     int rank;

@@ -1,5 +1,5 @@
-/* Builds the GPU's middle level, whose ops are in layout_ops.h. Set the function's `level` to LEVEL_LAYOUTS.
- */
+/* Builds the GPU's middle level, whose ops are in layout_ops.h. Set the function's `level` to
+ * LEVEL_LAYOUTS. */
 #ifndef TILEC_IR_LAYOUTS_H
 #define TILEC_IR_LAYOUTS_H
 

@@ -38,12 +38,12 @@ typedef struct Plan {
 Plan *plan_create(const Function *function);
 
 /* The host's copy of a scalar of the launch's kernel or, with no launch, of a function that has the
- * parameters of the one compiled. NULL if it depends on more than parameters, constants and `program_count`.
- */
+ * parameters of the one compiled. NULL if it depends on more than parameters, constants and
+ * `program_count`. */
 Value *plan_import(Plan *plan, const Launch *launch, const Value *value);
 
-/* Adds a launch over the caller's grid with the caller's arguments, for the back end to complete or change.
- */
+/* Adds a launch over the caller's grid with the caller's arguments, for the back end to complete or
+ * change. */
 Launch *plan_add_launch(Plan *plan, const Function *kernel);
 
 /* Makes `condition` part of the guard. */

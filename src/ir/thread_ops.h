@@ -67,8 +67,8 @@
     /* Gives its operands: the registers that the following wgmmas take from other instructions. */ \
     X(WGMMA_FENCE,  "wgmma_fence",  VARIADIC, WARP_EFFECT, check_passes_through, NULL)
 
-/* These serve the middle level too. There a shared address is a buffer, and an op with a predicate happens once
- * for all the warps that reach it. async.h builds them. */
+/* These serve the middle level too. There a shared address is a buffer, and an op with a predicate happens
+ * once for all the warps that reach it. async.h builds them. */
 #define ASYNC_OPS(X) \
     /* Only at the middle level, with every layout given. (a, b, c) gives a @ b + c by mma.sync, c being f32 \
      * or i32. (a, b, c, whether to add c) starts the same by wgmma, as one group on the queue of products: b is \

@@ -17,8 +17,8 @@ typedef struct Bases {
     uint32_t of[BASES_MAX];
 } Bases;
 
-/* Whoever builds a map from a user's numbers checks that it has at most BASES_MAX bases; the rest are lost.
- */
+/* Whoever builds a map from a user's numbers checks that it has at most BASES_MAX bases; the rest are
+ * lost. */
 void bases_push(Bases *bases, uint32_t basis);
 void bases_insert(Bases *bases, int index, uint32_t basis);
 uint32_t bases_remove(Bases *bases, int index);

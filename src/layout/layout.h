@@ -114,11 +114,12 @@ Layout layout_transform(const Layout *layout, const Bases *map);
  * broadcast's operand, or of a window of a shared buffer. */
 Layout layout_drop_bits(const Layout *layout, uint32_t mask);
 
-/* The same for a distributed layout, but the threads that would be left with copies take over registers instead,
- * while there are any. */
+/* The same for a distributed layout, but the threads that would be left with copies take over registers
+ * instead, while there are any. */
 Layout layout_drop_and_refill(const Layout *layout, uint32_t mask);
 
-/* The reverse of dropping, for a distributed layout: `mask` names new position bits, which further registers walk. */
+/* The reverse of dropping, for a distributed layout: `mask` names new position bits, which further registers
+ * walk. */
 Layout layout_insert_bits(const Layout *layout, uint32_t mask);
 
 /* Drops registers that hold copies, and sorts the rest. Which register holds an element concerns nobody

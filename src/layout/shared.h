@@ -12,8 +12,8 @@
 
 enum { BANK_BYTES = 4, BANK_ROW_BYTES = 128, VECTOR_BYTES = 16 };
 
-/* Dense in `order`, fastest axis first; row r has its columns XORed with `vector * (r / per_phase % phases)`.
- */
+/* Dense in `order`, fastest axis first; row r has its columns XORed with `vector * (r / per_phase %
+ * phases)`. */
 Bases arrange_swizzled(const LayoutShape *shape, int vector, int per_phase, int phases, const int *order);
 
 /* What TMA writes and wgmma reads. With a swizzle, the shape must have 8 rows of `swizzle_bytes`. */

@@ -120,8 +120,8 @@ static void derive_sum(const Step *step)
     }
 }
 
-/* `a` over a multiple of `power`, rounding down, is constant through a's aligned runs of up to that length.
- */
+/* `a` over a multiple of `power`, rounding down, is constant through a's aligned runs of up to that
+ * length. */
 static void derive_quotient(const Step *step, int64_t power)
 {
     for (int axis = 0; axis < step->type->rank; axis++) {
@@ -458,8 +458,8 @@ const Facts *facts_of(FactTable *table, const Value *value)
 
 static void analyse_block(FactTable *table, const Block *block);
 
-/* Weakens what is believed of a carried value by what its next value shows. A bound that moves is given up.
- */
+/* Weakens what is believed of a carried value by what its next value shows. A bound that moves is given
+ * up. */
 static bool weaken(FactTable *table, const Op *loop, int index)
 {
     const Value *carried = loop_carried(loop, index);

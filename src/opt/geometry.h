@@ -23,8 +23,8 @@ typedef struct Run {
     bool is_aligned; /* it starts at a multiple of its length */
 } Run;
 
-/* Element i of a run of integers or pointers is `first + i * step`, wrapping in their dtype, where `holds`.
- */
+/* Element i of a run of integers or pointers is `first + i * step`, wrapping in their dtype, where
+ * `holds`. */
 typedef struct Line {
     Value *first; /* NULL if no line is known */
     Value *step;  /* of the same dtype; for pointers an i64 that counts pointees */
@@ -58,8 +58,8 @@ Run first_of_run(const Run *run);
 /* Whether the facts show that the run's elements are all the same. */
 bool is_constant_run(FactTable *facts, const Value *tile, const Run *run);
 
-/* Where the result's axis lies in the operand of such an op; NO_AXIS if the operand does not change along it.
- */
+/* Where the result's axis lies in the operand of such an op; NO_AXIS if the operand does not change along
+ * it. */
 int axis_in_operand(const Op *op, int axis);
 
 /* The operand's axis along which an access's pointers are most likely adjacent, or NO_AXIS. */

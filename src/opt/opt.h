@@ -1,5 +1,5 @@
-/* Rewrites that serve every target. Those that return a function leave the one that they were given as it is.
- */
+/* Rewrites that serve every target. Those that return a function leave the one that they were given as it
+ * is. */
 #ifndef TILEC_OPT_OPT_H
 #define TILEC_OPT_OPT_H
 

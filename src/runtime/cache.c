@@ -1,7 +1,7 @@
 /* An entry is one file, named after its key's hash: the value, the whole key, and a footer. The value comes
  * first so that a shared object can be loaded from where it lies. Entries appear by rename and are never
- * changed, so readers take no lock. A hit renews the file's time, and the oldest go when there are too many.
- */
+ * changed, so readers take no lock. A hit renews the file's time, and the oldest go when there are too
+ * many. */
 #include "runtime/cache.h"
 
 #include "base/list.h"

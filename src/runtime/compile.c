@@ -122,6 +122,17 @@ static void run_shared_passes(Compilation *compilation)
     verify_function(compilation->optimized);
 }
 
+static RewriteSet disabled_rewrites(void)
+{
+#define AS_NAME(id, name) [REWRITE_##id] = (name),
+    static const char *const names[REWRITE_COUNT] = {OPTIONAL_REWRITES(AS_NAME)};
+#undef AS_NAME
+    RewriteSet disabled = 0;
+    for (OptionalRewrite rewrite = 0; rewrite < REWRITE_COUNT; rewrite++)
+        disabled |= setting_lists("TILEC_DISABLE", names[rewrite]) ? only_rewrite(rewrite) : 0;
+    return disabled;
+}
+
 static GpuTarget gpu_target(const Compilation *compilation)
 {
     const Target *target = &compilation->target;
@@ -133,8 +144,7 @@ static GpuTarget gpu_target(const Compilation *compilation)
     GpuTarget gpu = {target->architecture, target->shared_bytes};
     if (!(binding->words[KEY_SWITCHES] & KEY_NO_GUARD))
         gpu.occasion = COPY_ARRAY(compilation->context, Occasion, &occasion, 1);
-    for (int i = 0; i < GPU_REWRITE_COUNT; i++)
-        gpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", gpu_rewrite_names[i]) << i;
+    gpu.disabled = disabled_rewrites();
     return gpu;
 }
 
@@ -150,13 +160,12 @@ static void generate(Compilation *compilation)
     if (!target_is_gpu(target)) {
         CpuTarget cpu = target->cpu;
         cpu.marks_lines = !compilation->is_for_text;
-        for (int i = 0; i < CPU_REWRITE_COUNT; i++)
-            cpu.disabled |= (unsigned)setting_lists("TILEC_DISABLE", cpu_rewrite_names[i]) << i;
-        /* Whoever takes the C text knows only the kernel's own arguments; and a cooperative program keeps to one
-         * thread. */
+        cpu.disabled = disabled_rewrites();
+        /* Whoever takes the C text knows only the kernel's own arguments; and a cooperative program keeps to
+         * one thread. */
         bool gives_text = compilation->is_for_text && compilation->context->remarks == NULL;
         if (gives_text || (compilation->binding->call.switches & TILEC_COOPERATIVE))
-            cpu.disabled |= 1U << CPU_SPLIT_REDUCTIONS;
+            cpu.disabled |= only_rewrite(REWRITE_SPLIT_REDUCTIONS);
         compilation->cpu = cpu_compile(compilation->optimized, cpu);
         return;
     }

@@ -109,8 +109,8 @@ tilec_device_info cuda_describe(Context *context, int device);
 tilec_status cuda_report(tilec_report **report, CudaResult result, const char *action);
 void cuda_check(Context *context, CudaResult result, const char *action);
 
-/* Lets this thread load code and allocate while some stream is being captured. Returns the mode to restore.
- */
+/* Lets this thread load code and allocate while some stream is being captured. Returns the mode to
+ * restore. */
 int cuda_relax_capture(void);
 void cuda_restore_capture(int mode);
 

@@ -8,8 +8,8 @@
 enum { LEAST_STREAM_BYTES = 1 << 20, MAX_IDLE = 32 };
 enum { CAPTURE_ACTIVE = 1, OBJECT_NEVER_WAITS = 1, MOVE_REFERENCE = 1 };
 
-/* What no launch holds now, the last used first; under the runtime's lock. Streams end without notice, so only
- * MAX_IDLE of theirs are kept. A graph's stays until the graph is gone, and then has a size of 0. */
+/* What no launch holds now, the last used first; under the runtime's lock. Streams end without notice, so
+ * only MAX_IDLE of theirs are kept. A graph's stays until the graph is gone, and then has a size of 0. */
 static Scratch *idle;
 
 void scratch_give_back(Scratch *scratch)

@@ -13,8 +13,8 @@ typedef struct Scratch {
     struct Scratch *next;
 } Scratch;
 
-/* The caller has the scratch to itself until it gives it back, which it does as soon as its work is queued.
- */
+/* The caller has the scratch to itself until it gives it back, which it does as soon as its work is
+ * queued. */
 CudaResult scratch_take(uint64_t context, void *stream, size_t size, Scratch **scratch);
 void scratch_give_back(Scratch *scratch);
 

@@ -52,8 +52,8 @@ static void unload(void *library)
 }
 
 /* Of the driver's three ways in, its linker makes relocatable code, which takes more registers and ignores
- * `setmaxnreg`, and its modules are assembled one at a time. A library has neither fault. It hands back no image,
- * so the driver's own cache keeps the result. */
+ * `setmaxnreg`, and its modules are assembled one at a time. A library has neither fault. It hands back no
+ * image, so the driver's own cache keeps the result. */
 static void *assemble(Compilation *compilation, const char *name, const char *ptx)
 {
     void *library, *module = NULL;

@@ -25,8 +25,8 @@ typedef struct Run {
     tilec_status refusal;
 } Run;
 
-/* What the plan does not ask to have zeroed is filled with NaN's bits, as a GPU's memory would not be zero.
- */
+/* What the plan does not ask to have zeroed is filled with NaN's bits, as a GPU's memory would not be
+ * zero. */
 static SimRange make_scratch(Context *context, const Run *run, uint64_t *slots)
 {
     const HostCode *code = run->variant->host_code;

@@ -157,8 +157,8 @@ static int shared_limit(int capability)
            << 10;
 }
 
-/* Code for Hopper runs on Hopper alone, so later chips get the newest code that the driver carries forward.
- */
+/* Code for Hopper runs on Hopper alone, so later chips get the newest code that the driver carries
+ * forward. */
 static Target gpu_of_capability(BackendKind backend, int capability)
 {
     Target target = {.backend = backend,

@@ -11,8 +11,7 @@ enum { MAX_THREADS = 1024 };
 /* Programs numbered from 0, which are handed out in runs and in ascending order: one that waits for a lower
  * one therefore never waits in vain. */
 typedef struct Programs {
-    /* Runs [begin, end) with the thread's own scratch memory.
-     * Returns false to stop the handing out. */
+    /* Runs [begin, end) with the thread's own scratch memory. Returns false to stop the handing out. */
     bool (*run)(void *state, int64_t begin, int64_t end, void *scratch);
     void *state;
     int64_t count;

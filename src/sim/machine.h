@@ -1,5 +1,5 @@
-/* The simulator's insides: a function as a flat list of instructions, and the state of the blocks running it.
- */
+/* The simulator's insides: a function as a flat list of instructions, and the state of the blocks running
+ * it. */
 #ifndef TILEC_SIM_MACHINE_H
 #define TILEC_SIM_MACHINE_H
 

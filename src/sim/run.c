@@ -1,8 +1,8 @@
 /* Starts blocks and takes turns among their warps.
  *
  * Blocks run one at a time, in ascending order, and a warp runs until it has to wait. Only when a block spins
- * on memory do more start beside it, as they would on a GPU. If no warp of any can go on, that is a deadlock.
- */
+ * on memory do more start beside it, as they would on a GPU. If no warp of any can go on, that is a
+ * deadlock. */
 #include "base/bits.h"
 #include "sim/machine.h"
 

@@ -269,7 +269,8 @@ static void expect_bytes_that_never_come(Kernel *kernel, Builder *builder)
     build_effect(builder, OP_MBARRIER_WAIT, VALUES(address, address), NO_ATTRIBUTES);
 }
 
-/* Every block counts itself in, then spins until all have: the first can go on only once the last has started. */
+/* Every block counts itself in, then spins until all have: the first can go on only once the last has
+ * started. */
 static void wait_for_all_blocks(Kernel *kernel, Builder *builder)
 {
     kernel->blocks = MOST_BLOCKS;

@@ -104,7 +104,8 @@ static int product(const Numbers *numbers, int begin, int end)
     return total;
 }
 
-/* Deals `amount` to the axes [begin, end), innermost first, as `room` allows. The outermost takes the rest. */
+/* Deals `amount` to the axes [begin, end), innermost first, as `room` allows. The outermost takes the
+ * rest. */
 static void deal(Numbers *counts, Numbers *room, int begin, int end, int amount)
 {
     for (int axis = end - 1; axis >= begin; axis--) {

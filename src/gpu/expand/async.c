@@ -43,8 +43,8 @@ void expand_mbarrier_change(Expansion *expansion, const Op *op)
     build_effect(expansion->builder, op->opcode, 2, operands, op->attributes);
 }
 
-/* The copy engine's arrival does not release a thread's own stores. Where a copy was made of those, the engine
- * only holds the phase open, and the thread arrives itself. */
+/* The copy engine's arrival does not release a thread's own stores. Where a copy was made of those, the
+ * engine only holds the phase open, and the thread arrives itself. */
 void expand_arrival_after_copies(Expansion *expansion, const Op *op)
 {
     Builder *builder = expansion->builder;

@@ -199,8 +199,8 @@ static Reduction reduce_lane_bit(const Combiner *combiner, Reduction reduction, 
     return next;
 }
 
-/* Each lane of a pair ends with the results on its own side of register bit `shared`, for half the shuffles.
- */
+/* Each lane of a pair ends with the results on its own side of register bit `shared`, for half the
+ * shuffles. */
 static Reduction reduce_and_share(const Combiner *combiner, Reduction reduction, int bit, int shared)
 {
     Layout layout = *reduction.tuples.layout;
@@ -292,7 +292,8 @@ void expand_reduce(Expansion *expansion, const Op *op)
             through_shared_memory(&combiner, reduction.tuples, layout_intern(expansion->context, gathered));
         reduction = reduce_in_warp(&combiner, reduction, goal);
     }
-    /* A scalar may decide a branch, so all threads must agree on it even if the combiner commutes only roughly. */
+    /* A scalar may decide a branch, so all threads must agree on it even if the combiner commutes only
+     * roughly. */
     if (op->results[0]->type->rank == 0 && combiner_opcode(op) == OP_COUNT)
         reduction.tuples.at[0] =
             shuffle(&combiner, SHUFFLE_INDEX, reduction.tuples.at[0], build_i32(expansion->builder, 0));
@@ -362,8 +363,8 @@ static void scan_lanes(const Combiner *combiner, Tuples tuples, uint32_t run, Ru
     }
 }
 
-/* The lowest bits of the axis, as far as they are all registers', or those of lanes that follow one another.
- */
+/* The lowest bits of the axis, as far as they are all registers', or those of lanes that follow one
+ * another. */
 static uint32_t lowest_run(const Layout *layout, uint32_t axis)
 {
     uint32_t run = 0, bit = axis & -axis;

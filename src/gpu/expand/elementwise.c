@@ -137,8 +137,8 @@ uint32_t repeating_registers(Expansion *expansion, const Value *old)
     return ~bases_touching(&type->layout->registers, ~constant);
 }
 
-/* Instruction selection computes 16-bit floats two at a time where it sees them packed. Those that are only widened
- * never would be, so this passes them through a word. */
+/* Instruction selection computes 16-bit floats two at a time where it sees them packed. Those that are only
+ * widened never would be, so this passes them through a word. */
 static void pair_up(Expansion *expansion, const Value *halves)
 {
     Value **registers = registers_of(expansion, halves);

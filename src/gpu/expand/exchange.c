@@ -1,8 +1,8 @@
 /* Moves a tile from one layout to another: by renaming registers, by shuffles, or through shared memory.
  *
  * Composing the new layout with the inverse of the old says, for each register of each thread, which register
- * of which lane has its element. Both are linear, so each is a constant XORed with a function of the thread.
- */
+ * of which lane has its element. Both are linear, so each is a constant XORed with a function of the
+ * thread. */
 #include "gpu/expand/expand.h"
 #include "ir/hardware.h"
 
@@ -180,7 +180,8 @@ static int64_t round_bytes(const Type *type, const Layout *to)
     return (element_count(type) * dtype_bytes(type->dtype)) >> __builtin_popcount(round_bits(type, to));
 }
 
-/* Where the two layouts have too few registers in common to count the rounds, one in between has some of each. */
+/* Where the two layouts have too few registers in common to count the rounds, one in between has some of
+ * each. */
 Value *build_conversion(Builder *builder, Value *tile, const Layout *to)
 {
     const Layout *from = tile->type->layout;

@@ -79,8 +79,8 @@ void deal_registers(Expansion *expansion, int count, Value *const *old, Value *c
 
 /* ---- Threads ---- */
 
-/* Bits that move by the same distance move together: one mask and one shift for each diagonal of the matrix.
- */
+/* Bits that move by the same distance move together: one mask and one shift for each diagonal of the
+ * matrix. */
 Value *build_linear(Builder *builder, const Bases *map, Value *input)
 {
     uint32_t diagonals[2 * BASES_MAX] = {0};

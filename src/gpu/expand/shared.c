@@ -37,8 +37,8 @@ static Bases byte_offsets(SharedView view)
 }
 
 /* A window cut across a swizzle starts at an offset whose bits the rows still toggle. Those bits of its
- * address belong to the XOR, not to the sum; the allocation is aligned so that they are the window's alone.
- */
+ * address belong to the XOR, not to the sum; the allocation is aligned so that they are the window's
+ * alone. */
 static void take_over_toggled_bits(Builder *builder, SharedAddresses *addresses, const Bases *offsets)
 {
     uint32_t toggled = layout_toggled_bits(offsets);

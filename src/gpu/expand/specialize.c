@@ -10,8 +10,8 @@
  *     ...
  *     post 0, barrier START
  *
- * Only what a worker cannot compute for itself is posted, through a mailbox after the rest of shared memory.
- */
+ * Only what a worker cannot compute for itself is posted, through a mailbox after the rest of shared
+ * memory. */
 #include "base/bits.h"
 #include "gpu/expand/expand.h"
 #include "ir/hardware.h"

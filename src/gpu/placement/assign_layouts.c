@@ -1,7 +1,7 @@
 /* Gives every tile a layout, once homes.c has found where tiles are computed.
  *
- * Backwards, each op says in which layouts it *wants* its operands. Then a tile with a home is converted to each
- * other layout that is wanted, and a tile with none is computed afresh in each:
+ * Backwards, each op says in which layouts it *wants* its operands. Then a tile with a home is converted to
+ * each other layout that is wanted, and a tile with none is computed afresh in each:
  *
  *     rows = arange(64)                    no home: made twice, once for each access
  *     x = load(a + rows[:, None] * n ...)  at home along its rows
@@ -32,8 +32,8 @@ static const Layout *home_layout(const Assignment *assignment, const Value *valu
 
 /* ---- Wants ---- */
 
-/* The layout in which an op takes an operand, when its results are in `result` (NULL if they are no tiles).
- */
+/* The layout in which an op takes an operand, when its results are in `result` (NULL if they are no
+ * tiles). */
 static const Layout *operand_layout(const Assignment *assignment, const Op *op, int index,
                                     const Layout *result)
 {

@@ -37,7 +37,8 @@ static const Region any_buffer = {0, INT64_MAX};
 
 /* ---- Global memory ---- */
 
-/* A scalar pointer from which element i of the row lies i elements away, give or take multiples of `period`; or NULL. */
+/* A scalar pointer from which element i of the row lies i elements away, give or take multiples of `period`;
+ * or NULL. */
 static const Value *scalar_base(FactTable *facts, const Value *pointers, int64_t period)
 {
     while (defined_by(pointers, OP_OFFSET) || defined_by(pointers, OP_BROADCAST)) {
@@ -64,8 +65,8 @@ static bool is_fixed(const Value *value)
 }
 
 /* Whether any address that both touch is touched by one thread alone. That holds for stores of scalars, which
- * the first thread does. It also holds for rows of n neighbours in one layout that lie a multiple of n apart.
- */
+ * the first thread does. It also holds for rows of n neighbours in one layout that lie a multiple of n
+ * apart. */
 static bool stays_in_thread(const Walk *walk, const Op *a, const Op *b)
 {
     if (!is_global_access(a) || !is_global_access(b) || a->opcode == OP_COPY_TO_BUFFER)

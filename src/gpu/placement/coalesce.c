@@ -136,8 +136,8 @@ static int common_run(Coalescer *coalescer, const Type *type, int axis)
 
 /* ---- Layouts ---- */
 
-/* Moves to `index`, in their order, the free positions that have no bit of `avoided`, until it has `count`.
- */
+/* Moves to `index`, in their order, the free positions that have no bit of `avoided`, until it has
+ * `count`. */
 static void take_positions(Bases *free, Bases *index, int count, uint32_t avoided)
 {
     for (int i = 0; i < free->count && index->count < count;) {
@@ -169,9 +169,9 @@ static int elements_per_thread(const Type *type, int warp_count)
     return (int)MAX(1, element_count(type) / (warp_count * WARP_SIZE));
 }
 
-/* The position bits of the rows that each thread would best hold together: a scan down the columns is quickest in
- * registers, and what is loaded for each row, such as a scale or an index, then comes in one access. Short rows may
- * share a cache line with the next, and are left to the lanes. */
+/* The position bits of the rows that each thread would best hold together: a scan down the columns is
+ * quickest in registers, and what is loaded for each row, such as a scale or an index, then comes in one
+ * access. Short rows may share a cache line with the next, and are left to the lanes. */
 static uint32_t neighbouring_rows(Coalescer *coalescer, const Type *type, int axis)
 {
     enum { LONG_ROW = 64, FEW_ROWS = 4 };
@@ -204,8 +204,8 @@ const Layout *default_layout(Coalescer *coalescer, const Type *type, int warp_co
     return layout_along(coalescer, type, axis, MIN(run, elements_per_thread(type, warp_count)), warp_count);
 }
 
-/* The cache joins the pieces of a sector that several loads ask for, so a load can follow the others' lead.
- */
+/* The cache joins the pieces of a sector that several loads ask for, so a load can follow the others'
+ * lead. */
 const Layout *coalesced_layout(Coalescer *coalescer, const Op *access)
 {
     const Type *type = access->operands[0]->type;

@@ -10,8 +10,8 @@
 /* Whether the op's first two operands are pointers and their mask. */
 bool is_global_access(const Op *op);
 
-/* The axis along which addresses follow one another furthest; failing that, the last that is longer than 1.
- */
+/* The axis along which addresses follow one another furthest; failing that, the last that is longer than
+ * 1. */
 int contiguous_axis(FactTable *facts, const Value *pointers);
 
 /* How many elements along the axis one instruction of the op could move, by its pointers and its mask. */

@@ -107,7 +107,8 @@ Home home_to_combine(const Homes *homes, const Op *op)
     return home.layout != NULL && layout_is_plain(home.layout) ? home : default_home(homes, op->operands[0]);
 }
 
-/* Results that are only written out or reduced further need no copies, so the threads that would hold those share the work. */
+/* Results that are only written out or reduced further need no copies, so the threads that would hold those
+ * share the work. */
 static Home home_of_reduction(const Homes *homes, const Op *op)
 {
     Home home = home_to_combine(homes, op);

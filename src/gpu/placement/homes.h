@@ -1,6 +1,6 @@
-/* The first half of layout assignment. Layouts spread forwards from their anchors: loads, products, and tiles that
- * came with one. A tile that they reach has a *home*, the one layout in which it is computed. The rest (indices,
- * masks, broadcasts, small loads) have none. */
+/* The first half of layout assignment. Layouts spread forwards from their anchors: loads, products, and tiles
+ * that came with one. A tile that they reach has a *home*, the one layout in which it is computed. The rest
+ * (indices, masks, broadcasts, small loads) have none. */
 #ifndef TILEC_GPU_PLACEMENT_HOMES_H
 #define TILEC_GPU_PLACEMENT_HOMES_H
 

@@ -32,8 +32,8 @@ typedef struct Recovery {
     ValueList staging; /* the buffers that stores go through */
 } Recovery;
 
-/* Along one axis of an access, all as i64: element i is at `stride * (start + i)`, and exists if `0 <= start + i
- * < extent`. With no extent, it always does. */
+/* Along one axis of an access, all as i64: element i is at `stride * (start + i)`, and exists if `0 <= start
+ * + i < extent`. With no extent, it always does. */
 typedef struct BoxAxis {
     Value *stride, *start, *extent;
 } BoxAxis;
@@ -306,8 +306,8 @@ static bool is_aligned(Recovery *recovery, const Value *scalar, int unit_bytes)
     return facts_of(recovery->facts, scalar)->divisibility >= MAX(VECTOR_BYTES / unit_bytes, 1);
 }
 
-/* A descriptor promises what TMA needs. An extent that the host does not know is a bound that starts from zero.
- * A store, too, cannot start below zero, and ends only on 16 bytes. */
+/* A descriptor promises what TMA needs. An extent that the host does not know is a bound that starts from
+ * zero. A store, too, cannot start below zero, and ends only on 16 bytes. */
 static bool find_box_of_block(Recovery *recovery, Box *box)
 {
     MemoryAttributes memory = recovery->access->attributes.memory;
@@ -368,7 +368,8 @@ static bool settle_axis(Recovery *recovery, Box *box, BoxAxis *axis, int length)
     return true;
 }
 
-/* Any tensor's address will do as a base. A store needs its own, so that it is known what it may overwrite. */
+/* Any tensor's address will do as a base. A store needs its own, so that it is known what it may
+ * overwrite. */
 static Value *find_base(const Recovery *recovery, Value *address)
 {
     while (defined_by(address, OP_OFFSET) || defined_by(address, OP_HINT))

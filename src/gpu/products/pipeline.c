@@ -7,8 +7,8 @@
  *         fetch(i + S - 1)                 into the buffers of iteration i - 1
  *         the body, with the buffers of iteration i
  *
- * If iteration i - 1 may still have a product in flight, the fetch goes after the body and a second barrier.
- */
+ * If iteration i - 1 may still have a product in flight, the fetch goes after the body and a second
+ * barrier. */
 #include "gpu/products/streams.h"
 
 typedef struct Pipeline {

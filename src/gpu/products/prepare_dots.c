@@ -23,7 +23,7 @@ static bool fits_warpgroups(const Function *function, GpuTarget target, const Op
 
 ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op)
 {
-    if (op->opcode != OP_DOT || !is_on(target, GPU_TENSOR_CORES))
+    if (op->opcode != OP_DOT || !is_on(target.disabled, REWRITE_TENSOR_CORES))
         return UNIT_NONE;
     DType operand = op->operands[0]->type->dtype, sum = op->results[0]->type->dtype;
     bool has_instruction =

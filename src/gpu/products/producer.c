@@ -18,7 +18,8 @@
 
 enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8, ENOUGH_STAGES = 3, DEEPEST_RING = 8 };
 
-/* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer leaves. */
+/* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer
+ * leaves. */
 enum { FAIRLY_HELD = 120, FOR_BOXES = 40, FOR_POINTERS = 72 };
 
 typedef struct Ring {
@@ -493,8 +494,8 @@ static bool split_op(Rewriter *rewriter, const Op *op)
     return true;
 }
 
-/* Warps on mma.sync usually fetch for themselves, while other blocks hide the time that this takes. A block that
- * is alone has none to do so, and gains from TMA. */
+/* Warps on mma.sync usually fetch for themselves, while other blocks hide the time that this takes. A block
+ * that is alone has none to do so, and gains from TMA. */
 static bool choose_products(Split *split, const Function *function, Plan *plan, const Launch *launch)
 {
     split->least_unit = UNIT_WARPGROUP;
@@ -512,9 +513,9 @@ Function *add_producer(const Function *function, GpuTarget target, Feeding feedi
     Split split = {function->context, .target = target, .stage_limit = feeding.stage_limit};
     if (function->options.warp_count > MOST_CONSUMERS || !choose_products(&split, function, plan, launch))
         return NULL;
-    if (feeding.takes_all_memory && is_on(target, GPU_ASYNC_STORES))
+    if (feeding.takes_all_memory && is_on(target.disabled, REWRITE_ASYNC_STORES))
         add_lone_stores(function, &split.candidates);
-    if (is_on(target, GPU_TMA))
+    if (is_on(target.disabled, REWRITE_TMA))
         function = recover_boxes(function, &split.candidates, plan, launch);
     Function *expanded = expand_block_accesses(function, NULL);
     remove_dead_code(expanded);

@@ -346,7 +346,7 @@ static bool find_put_off(const Lowering *lowering, const Op *loop, PutOff *put_o
         }
     }
     const Op *dot = put_off->dot;
-    if (flying != 1 || !is_on(lowering->operands.target, GPU_OVERLAP_PRODUCTS) ||
+    if (flying != 1 || !is_on(lowering->operands.target.disabled, REWRITE_OVERLAP_PRODUCTS) ||
         !is_last_product(lowering, dot) || !is_chained(lowering->context, dot) ||
         place_of_operand(dot, 0) != PLACE_REGISTERS || place_of_operand(dot, 1) != PLACE_STREAM ||
         viewed_tile(dot->operands[1])->op->parent != dot->parent)

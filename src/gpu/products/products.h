@@ -9,8 +9,8 @@
 /* The most stages that any loop round a product asks for; 1 if none does, and 0 if there is no product. */
 int most_stages(const Function *function);
 
-/* Leaves only products whose dtypes the tensor cores take as they are, and those that they cannot do at all.
- */
+/* Leaves only products whose dtypes the tensor cores take as they are, and those that they cannot do at
+ * all. */
 Function *prepare_dots(const Function *function, GpuTarget target);
 
 /* These two may return the function that they were given. */
@@ -49,8 +49,8 @@ typedef enum ProductUnit { UNIT_NONE, UNIT_WARP, UNIT_WARPGROUP } ProductUnit;
 /* UNIT_NONE for any op but a `dot` that `prepare_dots` has left fit for the tensor cores. */
 ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op);
 
-/* Roughly how many registers of a thread a loop holds: for its products' sums, the left operands that it computes,
- * and the other tiles of floats that it carries. */
+/* Roughly how many registers of a thread a loop holds: for its products' sums, the left operands that it
+ * computes, and the other tiles of floats that it carries. */
 int registers_held(const Function *function, const Op *loop);
 
 /* The tile of which `value` is a transposition, give or take unit axes: a view of a buffer can stand for

@@ -37,12 +37,12 @@ void add_lone_stores(const Function *function, Map *candidates);
 /* The sum of all `allocate` ops. */
 int64_t allocated_bytes(const Function *function);
 
-/* Of the keys of `candidates`, turns the loads that TMA can do into `box_load`, and has it do the stores that it
- * can. Nothing else may touch what those write. */
+/* Of the keys of `candidates`, turns the loads that TMA can do into `box_load`, and has it do the stores that
+ * it can. Nothing else may touch what those write. */
 Function *recover_boxes(const Function *function, const Map *candidates, Plan *plan, const Launch *launch);
 
-/* Whether the lanes along an axis of `tile` in which `index < limit` fails reach only stores that it masks.
- */
+/* Whether the lanes along an axis of `tile` in which `index < limit` fails reach only stores that it
+ * masks. */
 bool is_discarded_beyond(const Function *function, const Value *tile, int axis, const Value *index,
                          const Value *limit);
 

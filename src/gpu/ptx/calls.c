@@ -1,5 +1,5 @@
-/* The PTX that is not one instruction of ours: calls to the driver's printf and assert, and inline assembly.
- */
+/* The PTX that is not one instruction of ours: calls to the driver's printf and assert, and inline
+ * assembly. */
 #include "base/bits.h"
 #include "gpu/ptx/printer.h"
 

@@ -122,8 +122,8 @@ static Value *combine(Selector *selector, AtomicKind kind, Value *old, Value *va
                : select_elementwise(selector, opcodes[kind], old->type, VALUES(old, value));
 }
 
-/* An atomic on one or two bytes, as a loop that swaps the word round them until no other thread interferes.
- */
+/* An atomic on one or two bytes, as a loop that swaps the word round them until no other thread
+ * interferes. */
 static Value *update_within_word(Selector *selector, Atomic atomic, Value *value, Value *expected)
 {
     Builder *builder = &selector->rewriter.builder;

@@ -1,6 +1,6 @@
 /* Makes every element-wise op, on every dtype, out of those that the chip has. Narrow numbers compute in 32
- * bits and narrow again; a float of at most half the precision loses nothing by being rounded twice that way.
- */
+ * bits and narrow again; a float of at most half the precision loses nothing by being rounded twice that
+ * way. */
 #include "base/bits.h"
 #include "gpu/ptx/select.h"
 #include "ir/thread.h"

@@ -8,7 +8,8 @@
 /* Programs that are started side by side, and so share the cache. */
 enum { BAND = 8, DEEPEST_COUNT = 64 };
 
-/* What a block's products hold, summed over one lane of each warp, where no second block would fit beside it. */
+/* What a block's products hold, summed over one lane of each warp, where no second block would fit beside
+ * it. */
 enum { HALF_THE_REGISTERS = 768 };
 
 typedef struct Numbering {
@@ -80,8 +81,8 @@ static Survey survey_function(const Function *function)
 
 /* ---- Long programs first ----
  *
- * Under a causal mask the work grows with the program's id, so the longest would start last and finish alone.
- */
+ * Under a causal mask the work grows with the program's id, so the longest would start last and finish
+ * alone. */
 
 /* Of the occasion's program `id` along `axis`, and 0 along the others. False if memory has a say. */
 static bool estimate(const Occasion *occasion, const Value *value, int axis, int64_t id, int *steps_left,

@@ -14,7 +14,8 @@
 #include "ir/rewriter.h"
 #include "ir/thread.h"
 
-/* Each part of the tile that n can end in may cost a variant. The last few are left for guards that gain more. */
+/* Each part of the tile that n can end in may cost a variant. The last few are left for guards that gain
+ * more. */
 enum { PART_BITS = 3, MAX_VARIANTS = 6 };
 
 typedef struct Skipping {

@@ -200,8 +200,9 @@ static Value *divided_up(Builder *host, Value *dividend, Value *divisor)
                         divisor);
 }
 
-/* How many slices would fill the machine, or 0 if it is full enough. Tensor cores need only one block each.
- * A product has smaller tiles to be tuned to, which need no second launch, so it is split only as a last resort. */
+/* How many slices would fill the machine, or 0 if it is full enough. Tensor cores need only one block each. A
+ * product has smaller tiles to be tuned to, which need no second launch, so it is split only as a last
+ * resort. */
 static Value *useful_slices(Plan *plan, const Split *split, Value *programs)
 {
     Builder *host = &plan->host;

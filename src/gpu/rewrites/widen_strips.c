@@ -19,7 +19,8 @@ typedef struct Search {
     bool found;
 } Search;
 
-/* Another layout groups a reduction's terms in another way, and a result should not depend on the grid's size. */
+/* Another layout groups a reduction's terms in another way, and a result should not depend on the grid's
+ * size. */
 static void find_rounding(Op *op, void *state)
 {
     Search *search = state;

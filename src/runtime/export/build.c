@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* Headers of several builds may meet, so this part has a guard of its own, and may only ever gain statuses.
- */
+/* Headers of several builds may meet, so this part has a guard of its own, and may only ever gain
+ * statuses. */
 static const char shared_declarations[] =
 #include "run.h.inc"
     ;

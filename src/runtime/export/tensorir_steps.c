@@ -1,7 +1,7 @@
 /* A TensorIR function, built ahead of time. Each of its launches becomes a function like any kernel's, and
  * this writes the one that calls them in order. It takes the function's parameters and then its symbolic
- * sizes, keeps all the host's variables in `v`, and puts the temporaries at the start of the scratch memory.
- */
+ * sizes, keeps all the host's variables in `v`, and puts the temporaries at the start of the scratch
+ * memory. */
 #include "runtime/export/export.h"
 #include "runtime/report.h"
 #include "runtime/tensorir.h"

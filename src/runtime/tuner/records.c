@@ -69,8 +69,8 @@ static bool append_value(Text *text, const tilec_value *value, bool is_constant,
     return has_text;
 }
 
-/* Whether the candidates give one parameter different numbers, which makes it part of their configurations.
- */
+/* Whether the candidates give one parameter different numbers, which makes it part of their
+ * configurations. */
 static bool varies(const Tuner *tuner, int index)
 {
     const tilec_value *first = index < tuner->model->value_count ? tuner->model->values[index] : NULL;

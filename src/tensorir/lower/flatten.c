@@ -193,7 +193,8 @@ static bool has_threads(const Lowering *lowering, const TirStmt *loop)
            loop->target->range.extent->integer > 1;
 }
 
-/* No later step may run unless the first does, and the prelude must leave the init's and the update's alone. */
+/* No later step may run unless the first does, and the prelude must leave the init's and the update's
+ * alone. */
 static bool runs_from_start(const Folding *folding, TirExprs variables)
 {
     FOR_EACH (conjunct, tir_conjuncts(folding->block->value)) {

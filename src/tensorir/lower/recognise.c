@@ -1,5 +1,5 @@
-/* Reads a nest that has no schedule as stages. A loop round several statements is first given to each of them,
- * so these three all come to one product:
+/* Reads a nest that has no schedule as stages. A loop round several statements is first given to each of
+ * them, so these three all come to one product:
  *
  *     with T.init(): C[i, j] = 0       C[i, j] = 0                  total = 0.0
  *     C[i, j] += ...                   for k in range(n):           for k in range(n):

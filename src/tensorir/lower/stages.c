@@ -130,8 +130,7 @@ static TirExprs with_pair_as(TirExprs axes, TirExpr *outer, TirExpr *inner, TirE
 }
 
 /* Makes one axis of neighbours that every access walks as one, such as the rows and columns of a whole array,
- * and of neighbours that are both among `regardless`.
- */
+ * and of neighbours that are both among `regardless`. */
 static TirExprs join_axes(Stages stages, TirExprs axes, TirExprs regardless)
 {
     for (int i = axes.count - 1; i > 0; i--) {
