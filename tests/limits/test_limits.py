@@ -54,7 +54,7 @@ def test_long_kernels(emit, shape):
     [
         ("unrolled", 10**9, "a range that is unrolled may have at most"),
         ("unrolled", 10**5, "unrolls to more than 131072 operations"),
-        ("call_tree", 10**9, "unrolls to more than 131072 operations"),
+        ("call_tree", 2**17, "unrolls to more than 131072 operations"),
         ("recursion", 10**9, "too deeply"),
         ("tile", 10**6, "at most 1048576"),
         ("constants", 10**9, "more than 1048576"),
