@@ -31,7 +31,7 @@ def main():
         bars = axis.barh(names, [ratio - 1 for ratio in ratios], left=1, color="#3b6ea5")
         axis.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3)
         axis.axvline(1, color="black", linewidth=0.8)
-        axis.set(title=title, xscale="log", xlim=(0.7, 1.5 * max(ratios)))
+        axis.set(title=title, xscale="log", xlim=(0.6, 1.8 * max(ratios)))
         axis.set_xticks(ticks := [tick for tick in (1, 2, 4, 8, 16) if tick < max(ratios)], map(str, ticks))
         axis.minorticks_off()
     axes[0].invert_yaxis()
