@@ -1,9 +1,10 @@
-/* Small integer arithmetic that every part needs. */
+/* Small arithmetic on integers and bit patterns that every part needs. */
 #ifndef TILEC_BASE_BITS_H
 #define TILEC_BASE_BITS_H
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -41,6 +42,36 @@ static inline int64_t sign_extend(uint64_t bits, int width)
 {
     uint64_t sign = (uint64_t)1 << (width - 1);
     return (int64_t)(((bits & low_bits(width)) ^ sign) - sign);
+}
+
+/* A float and its bit pattern, each from the other. A single's pattern is the low word. */
+static inline float as_float(uint64_t bits)
+{
+    uint32_t word = (uint32_t)bits;
+    float number;
+    memcpy(&number, &word, sizeof number);
+    return number;
+}
+
+static inline uint64_t float_bits(float number)
+{
+    uint32_t word;
+    memcpy(&word, &number, sizeof word);
+    return word;
+}
+
+static inline double as_double(uint64_t bits)
+{
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+static inline uint64_t double_bits(double number)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
 }
 
 #endif

@@ -7,35 +7,6 @@
 
 /* ---- Conversions ---- */
 
-static float as_float(uint64_t bits)
-{
-    uint32_t word = (uint32_t)bits;
-    float number;
-    memcpy(&number, &word, sizeof number);
-    return number;
-}
-
-static uint64_t float_bits(float number)
-{
-    uint32_t word;
-    memcpy(&word, &number, sizeof word);
-    return word;
-}
-
-static double as_double(uint64_t bits)
-{
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
-static uint64_t double_bits(double number)
-{
-    uint64_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
-}
-
 int64_t bits_to_integer(DType dtype, uint64_t bits)
 {
     return dtype_is_signed(dtype) ? sign_extend(bits, dtype_bits(dtype)) : (int64_t)bits;

@@ -132,17 +132,12 @@ static tilec_dtype natural_dtype(const tilec_value *value)
     return integer == (int32_t)integer ? TILEC_INT32 : TILEC_INT64;
 }
 
-static uint64_t float_bits(const tilec_value *value, DType dtype)
+static uint64_t bits_as_dtype(const tilec_value *value, DType dtype)
 {
     double number = value->kind == TILEC_VALUE_FLOAT  ? value->as.real
                     : value->kind == TILEC_VALUE_UINT ? (double)(uint64_t)value->as.integer
                                                       : (double)value->as.integer;
-    if (dtype != DTYPE_F32)
-        return double_to_bits(dtype, number);
-    float single = (float)number;
-    uint32_t bits;
-    memcpy(&bits, &single, sizeof bits);
-    return bits;
+    return dtype == DTYPE_F32 ? float_bits((float)number) : double_to_bits(dtype, number);
 }
 
 static bool bind_number(Binder *binder, const tilec_value *value, unsigned flags, tilec_dtype wanted)
@@ -153,7 +148,8 @@ static bool bind_number(Binder *binder, const tilec_value *value, unsigned flags
     tilec_dtype chosen = value->dtype ? value->dtype : wanted ? wanted : natural_dtype(value);
     DType dtype = public_dtypes[chosen].dtype;
     if (dtype_is_float(dtype))
-        return add_leaf(binder, value, float_bits(value, dtype), make_word(TILEC_VALUE_FLOAT, chosen, 0, 0));
+        return add_leaf(binder, value, bits_as_dtype(value, dtype),
+                        make_word(TILEC_VALUE_FLOAT, chosen, 0, 0));
     if (value->kind == TILEC_VALUE_FLOAT)
         return refuse(binder, "is a float, but must be %s", public_dtypes[chosen].name);
     if (dtype == DTYPE_BOOL)

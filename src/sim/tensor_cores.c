@@ -4,6 +4,7 @@
  * has column g, from byte 16i + 4t. Its sum j has row g + 8 (j / 2 % 2) and column 8 (j / 4) + 2t + j % 2.
  *
  * Products are summed in float32 with rounding, where the hardware truncates: the last bits can differ. */
+#include "base/bits.h"
 #include "ir/hardware.h"
 #include "sim/machine.h"
 
@@ -17,24 +18,17 @@ typedef struct Panel {
     float at[K_BYTES][MOST_COLUMNS];
 } Panel;
 
-static float float_of_bits(uint32_t bits)
-{
-    float number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
 /* Quicker than `bits_to_double`, and reads f32 as the tensor cores do. */
 static float number_of(DType dtype, const unsigned char *bytes)
 {
     uint32_t bits = 0;
     memcpy(&bits, bytes, (size_t)dtype_bytes(dtype));
     if (dtype == DTYPE_F32)
-        return float_of_bits(bits & ~0x1FFFU);
+        return as_float(bits & ~0x1FFFU);
     if (dtype == DTYPE_BF16)
-        return float_of_bits(bits << 16);
+        return as_float(bits << 16);
     if (dtype == DTYPE_F16 && (bits & 0x7C00) != 0x7C00 && (bits & 0x7C00) != 0)
-        return float_of_bits((bits & 0x8000) << 16 | (((bits & 0x7FFF) << 13) + (112U << 23)));
+        return as_float((bits & 0x8000) << 16 | (((bits & 0x7FFF) << 13) + (112U << 23)));
     return (float)bits_to_double(dtype, bits);
 }
 
@@ -113,12 +107,10 @@ static void multiply(Warp *warp, const Instruction *instruction, const Panel *a,
             for (int i = 0; i < 8; i++) {
                 int lane = 4 * (row % 8) + i / 2, j = group / 2 + 2 * (row / 8) + i % 2;
                 uint32_t bits = accumulates ? (uint32_t)operand(warp, instruction, first_sum + j)[lane] : 0;
-                if (dtype_is_float(dtype)) {
-                    float total = float_of_bits(bits) + sums[i];
-                    memcpy(&bits, &total, sizeof bits);
-                } else {
+                if (dtype_is_float(dtype))
+                    bits = (uint32_t)float_bits(as_float(bits) + sums[i]);
+                else
                     bits += (uint32_t)(int32_t)sums[i];
-                }
                 result(warp, instruction, j)[lane] = bits;
             }
         }
