@@ -1,5 +1,5 @@
 """Lets tests that assume an H100 run on CPU tensors: `triton_suite.py` uses it for Triton's Gluon tests
-and tutorials."""
+and tutorials, and for whatever runs in the simulator."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def pose() -> None:
     vars(torch.cuda).update(
         get_device_capability=lambda *_: (9, 0),
         get_device_properties=lambda *_: SimpleNamespace(multi_processor_count=4),
+        get_device_name=lambda *_: "NVIDIA H100",
         synchronize=lambda *_: None,
         _lazy_init=lambda: None,
     )

@@ -149,7 +149,8 @@ def read_log(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def run_worker(options: argparse.Namespace) -> int:
-    if options.device == "cpu" and any("gluon" in suite for suite in options.suites):
+    is_simulated = os.environ.get("TILEC_BACKEND") == "sim"
+    if options.device == "cpu" and (is_simulated or any("gluon" in suite for suite in options.suites)):
         importlib.import_module("pose_as_hopper").pose()
     load_test_support(options.checkout)
     folder = options.checkout / "python/test/unit/language"
