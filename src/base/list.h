@@ -16,6 +16,9 @@
                                            sizeof *(list)->items)),                                  \
      (void)((list)->items[(list)->count] = (__VA_ARGS__)), (void)(list)->count++)
 
+/* The items from `first` on. Those of an empty list may be NULL, to which C17 cannot add even 0. */
+#define LIST_FROM(list, first) ((list).items == NULL ? NULL : (list).items + (first))
+
 /* Returns storage that holds the `count` items and has room for one more. */
 void *list_make_room(Context *context, void *items, int count, int *capacity, size_t item_size);
 

@@ -95,7 +95,7 @@ static Block *rewrite_body(Rewriter *rewriter, const Op *loop, Value *count, Val
     Builder *builder = &rewriter->builder;
     Block *body = build_loop_body(builder, count, loop->result_count, initial);
     Value *index = count != NULL ? body->arguments.items[0] : NULL;
-    Value **stand_ins = body->arguments.items + (count != NULL);
+    Value **stand_ins = LIST_FROM(body->arguments, count != NULL);
     if (index != NULL)
         rewrite_as(rewriter, loop->blocks[0]->arguments.items[0], index);
     for (int i = 0; i < loop->result_count; i++)

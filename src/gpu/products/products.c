@@ -121,7 +121,7 @@ static int find_flight(const Schedule *schedule, const Value *old, Sum **sum)
 {
     for (int i = 0; i < schedule->flights.count; i++) {
         const Flight *flight = schedule->flights.items[i];
-        for (*sum = flight->sums.items; *sum < flight->sums.items + flight->sums.count; ++*sum)
+        for (*sum = flight->sums.items; *sum != LIST_FROM(flight->sums, flight->sums.count); ++*sum)
             if ((*sum)->old == old)
                 return i;
     }

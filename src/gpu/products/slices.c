@@ -148,12 +148,12 @@ void copy_structure(Rewriter *rewriter, const Op *old, const Slice *slice, Value
     } else {
         int counts = old->opcode == OP_FOR;
         ValueList operands = gather(rewriter, old, slice, old, state);
-        Value *count = counts ? operands.items[0] : NULL, **initial = operands.items + counts;
+        Value *count = counts ? operands.items[0] : NULL, **initial = LIST_FROM(operands, counts);
         Block *body = build_loop_body(builder, count, operands.count - counts, initial);
         Value **arguments = old->blocks[0]->arguments.items;
         if (counts)
             rewrite_as(rewriter, arguments[0], body->arguments.items[0]);
-        scatter(rewriter, old, slice, arguments + counts, body->arguments.items + counts, state);
+        scatter(rewriter, old, slice, arguments + counts, LIST_FROM(body->arguments, counts), state);
         copy_ops(rewriter, old, old->blocks[0], slice, state);
         copy = counts ? build_for(builder, count, initial, body, old->attributes)
                       : build_repeat(builder, initial, body);

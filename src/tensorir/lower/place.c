@@ -90,8 +90,8 @@ static bool supplies(TirAccess write, TirAccess read)
     while (shared < MIN(write.loops.count, read.loops.count) &&
            write.loops.items[shared] == read.loops.items[shared])
         shared++;
-    write.loops = tir_list(write.loops.items + shared, write.loops.count - shared);
-    read.loops = tir_list(read.loops.items + shared, read.loops.count - shared);
+    write.loops = tir_list(LIST_FROM(write.loops, shared), write.loops.count - shared);
+    read.loops = tir_list(LIST_FROM(read.loops, shared), read.loops.count - shared);
     return tir_covers(write, read);
 }
 

@@ -44,7 +44,7 @@ static bool read_accumulation(TirStmts body, TirExprs loops, Stage *stage, TirRe
     if (last->kind != TIR_STORE)
         return false;
     TirStmt *block = tir_block(last->context, "", last->span);
-    block->body = (TirStmts){body.items + has_init, body.count - has_init};
+    block->body = (TirStmts){LIST_FROM(body, has_init), body.count - has_init};
     block->other = has_init ? first->body : tir_only(tir_store(last->target, tir_like(last->target, 0)));
     TirReduction *reduction = NEW(block->context, TirReduction);
     if (tir_match_reduction(block, reduction) != NULL)

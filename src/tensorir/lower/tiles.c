@@ -463,8 +463,8 @@ static TirExprs write_reduction(Writer *writer, TirStmts *out, const Stage *stag
 {
     const TirReduction *reduction = stage->reduction;
     TirExpr *lane = frame->lanes.count > outer->lanes.count ? frame->lanes.items[outer->lanes.count] : NULL;
-    TirExpr *counts =
-        all_of((TirExprs){frame->masks.items + outer->masks.count, frame->masks.count - outer->masks.count});
+    TirExpr *counts = all_of(
+        (TirExprs){LIST_FROM(frame->masks, outer->masks.count), frame->masks.count - outer->masks.count});
     TirExprs totals = {0}, operands = values_in(writer, frame, stage->values);
     FOR_EACH (initial, values_in(writer, outer, stage->initials))
         LIST_PUSH(writer->context, &totals, add_register(writer, out, outer->lanes, initial));

@@ -71,7 +71,7 @@ void tir_assign_names(Reader *reader, const Node *target, Item item)
     FOR_EACH (name, target->items) {
         if (name->kind == NODE_STARRED && spare >= -1) {
             tir_assign_names(reader, name->value,
-                             (Item){ITEM_LIST, item.span, .items = {values.items + next, spare + 1}});
+                             (Item){ITEM_LIST, item.span, .items = {LIST_FROM(values, next), spare + 1}});
             next += spare + 1;
             spare = 0;
         } else if (next < values.count) {
@@ -492,8 +492,7 @@ static Item evaluate_subscript(Reader *reader, const Node *node)
     if (index->kind == NODE_SLICE && index->slice.step == NULL) {
         int start = MAX(list_position(reader, index->slice.start, count, 0), 0);
         int stop = MAX(list_position(reader, index->slice.stop, count, count), start);
-        return (Item){ITEM_LIST, node->span,
-                      .items = {count > 0 ? object.items.items + start : NULL, stop - start}};
+        return (Item){ITEM_LIST, node->span, .items = {LIST_FROM(object.items, start), stop - start}};
     }
     int position = list_position(reader, index, count, 0);
     if (position < 0 || position == count)

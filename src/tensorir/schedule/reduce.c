@@ -165,7 +165,7 @@ static void check_factoring(Factoring *factoring)
 static TirExprs with_inserted(TirExprs list, int position, TirExpr *item)
 {
     TirExprs result = tir_join(tir_list(list.items, position), TIR_LIST(item));
-    return tir_join(result, tir_list(list.items + position, list.count - position));
+    return tir_join(result, tir_list(LIST_FROM(list, position), list.count - position));
 }
 
 static TirExprs partials_at(const Factoring *factoring, TirExprs indices, TirExpr *factor)
