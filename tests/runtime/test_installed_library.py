@@ -27,7 +27,7 @@ def library(prefix, name):
 
 
 def build_project(source, build, prefix, *flags):
-    run("cmake", "-S", source, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
+    run("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
     run("cmake", "--build", build)
 
 
@@ -61,19 +61,24 @@ def test_the_header_is_cxx_too(prefix):
 
 
 def transformer_block(x, to_qkv, from_heads, up, down, heads):
-    def normal(x):
-        return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    """PyTorch's own layer, with these weights."""
+    import torch
 
-    length = len(x)
-    q, k, v = (normal(x) @ to_qkv).reshape(length, 3, heads, -1).transpose(1, 2, 0, 3)
-    weights = np.tril(np.exp(q @ k.transpose(0, 2, 1) / math.sqrt(q.shape[-1])))
-    x = x + (weights @ v / weights.sum(2, keepdims=True)).transpose(1, 0, 2).reshape(x.shape) @ from_heads
-    hidden = normal(x) @ up
-    return x + 0.5 * hidden * (1 + np.vectorize(math.erf)(hidden / math.sqrt(2))) @ down
+    shape = dict(d_model=x.shape[1], nhead=heads, dim_feedforward=up.shape[1], dtype=torch.float64)
+    layer = torch.nn.TransformerEncoderLayer(
+        **shape, dropout=0, activation="gelu", norm_first=True, bias=False
+    )
+    attention = layer.self_attn
+    weights = attention.in_proj_weight, attention.out_proj.weight, layer.linear1.weight, layer.linear2.weight
+    with torch.no_grad():
+        for weight, values in zip(weights, (to_qkv, from_heads, up, down)):
+            weight.copy_(torch.from_numpy(values.T))
+        return layer(torch.from_numpy(x), torch.ones(len(x), len(x), dtype=torch.bool).triu(1)).numpy()
 
 
 @pytest.mark.backends("cpu", "cuda")
 def test_a_transformer_block_runs_without_the_library(backend, prefix, tmp_path):
+    pytest.importorskip("torch")
     source = shutil.copytree(ROOT / "examples/ahead_of_time", tmp_path / "source")
     target = {"cuda": "sm_90,sm_80", "cpu": "avx2" if platform.machine() == "x86_64" else "portable"}[backend]
     build_project(
@@ -89,6 +94,7 @@ def test_a_transformer_block_runs_without_the_library(backend, prefix, tmp_path)
     error = np.linalg.norm(np.frombuffer(output, np.float32).reshape(want.shape) - want) / np.linalg.norm(
         want
     )
+    print(f"relative error: {error:.2g}")
     assert error < (5e-3 if backend == "cuda" else 1e-5)  # a GPU multiplies float32 as tf32
 
 
