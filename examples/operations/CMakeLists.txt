@@ -26,7 +26,7 @@ tilec_add_kernels(operations --target ${TARGETS}
          count=3 w_stride=128 GROUPS=128 --grid "cdiv(count, GROUPS)"
   --next ${from} map_padded_rows --name padding_mapping int64[] int64[] int64[] int64[] ROWS=128 --grid groups
   --next ${from} multiply_groups --name group_gemm fp32[] fp32[] fp32[] ${groups} "w_strides=(128,1)"
-         M=64 N=64 K=32 --grid "cdiv(n, N), cdiv(tallest, M), groups")
+         count=3 rows=100 matrices=3 M=64 N=64 K=32 --grid "(rows // M + count) * cdiv(n, N)")
 
 if(NOT TARGETS MATCHES "^sm_")
   add_executable(shift_rows shift_rows.c)

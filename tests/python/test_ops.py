@@ -1,9 +1,12 @@
 """`tilec.ops`, against NumPy on dense arrays and against PyTorch's numerical gradients."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from tilec import ArgumentError, ops
+from tilec.ops.kernels import multiply_groups
 
 LAYOUT = np.array([[[1, 0, 1], [0, 0, 0]], [[0, 1, 0], [1, 1, 1]]], np.int32)
 SIDE = 16
@@ -36,7 +39,8 @@ def test_block_sparse_operations(backend):
     layout = ops.BlockLayout(LAYOUT)
     maxima, _ = ops.row_wise_max(x, layout, SIDE, flag_slice_only=True)
     expected = np.where(present, dense - dense.max(-1, where=present, initial=-99, keepdims=True), 0)
-    assert np.array_equal(ops.to_dense(ops.row_wise_sub(x, layout, maxima, SIDE), layout, SIDE), expected)
+    assert ops.row_wise_sub(x, layout, maxima, SIDE, out=(out := np.empty_like(x))) is out
+    assert np.array_equal(ops.to_dense(out, layout, SIDE), expected)
 
 
 @pytest.mark.backends("interp")
@@ -72,6 +76,37 @@ def test_grouped_product_and_its_tables(backend, picks, is_column_major):
             assert np.array_equal(table, array.ctypes.data + index * array.strides[0])
 
 
+def test_grouped_product_of_many_groups(backend):
+    starts = np.cumsum([0, *[1, 0, 63, 2, 64, 0, 0, 130] * 5], dtype=np.int32)
+    x, w = whole_numbers(starts[-1], 3), whole_numbers(len(starts) - 1, 3, 2)
+    expected = np.einsum("rk,rkn->rn", x, w.repeat(np.diff(starts), 0))
+    assert np.array_equal(ops.group_gemm(x, w, starts), expected)
+    assert ops.group_gemm(x[:0], w[:0], starts[:1]).shape == (0, 2)
+
+
+@pytest.mark.backends("interp")
+@pytest.mark.parametrize("starts", [[-9, 70, 3, 2**40], [200, -200, 72, 72]])
+def test_grouped_product_stays_in_bounds_whatever_the_offsets(backend, monkeypatch, starts):
+    """On a GPU it runs before they are checked."""
+    monkeypatch.setenv("TILEC_CHECK", "1")
+    y, picks = np.zeros((72, 2), np.float32), np.array([-1, 4, 2**33])
+    multiply_groups[(4,)](y, 0 * MATRIX + 1, 0 * WEIGHTS + 1, np.array(starts), picks, 3, 72, 4, 2, 4, (2, 1))
+    assert set(y.flat) <= {0, 4}
+
+
+@pytest.mark.backends("cuda")
+def test_grouped_product_on_a_gpu_checks_its_offsets_and_can_be_captured(backend):
+    torch = pytest.importorskip("torch")
+    x, w, starts = (torch.tensor(array, device="cuda") for array in (MATRIX, WEIGHTS, STARTS))
+    with pytest.raises(ArgumentError, match="never decrease"):
+        ops.group_gemm(x, w, starts.flip(0))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = ops.group_gemm(x, w, starts)
+    starts[1:] = 72
+    graph.replay()
+    assert np.array_equal(y.cpu(), MATRIX @ WEIGHTS[0])
+
+
 def test_padding_mapping(backend):
     ranks, padded = ops.compute_padding_mapping(np.array([0, 3, 3, 203]), np.array([0, 4, 4, 204]))
     assert ranks.tolist() == list(range(203)) and padded.tolist() == [0, 1, 2, *range(4, 204)]
@@ -87,6 +122,12 @@ BLOCKS, MATRIX, WEIGHTS = whole_numbers(6, SIDE, SIDE), whole_numbers(72, 4), wh
         (ops.row_wise_sum, (BLOCKS, LAYOUT, 12), "power of two"),
         (ops.row_wise_max, (BLOCKS.astype(int), LAYOUT, SIDE), "floating-point"),
         (ops.row_wise_add, (BLOCKS, LAYOUT, BLOCKS, SIDE), "y must have shape"),
+        (
+            partial(ops.row_wise_add, out=BLOCKS[1:]),
+            (BLOCKS, LAYOUT, BLOCKS[:3], SIDE),
+            "the shape and the type",
+        ),
+        (partial(ops.row_wise_add, out=BLOCKS), (BLOCKS, LAYOUT, BLOCKS[:3], SIDE), "share no memory"),
         (ops.to_sparse, (BLOCKS, LAYOUT[0], SIDE), "sparsity_layout must have 3 axes"),
         (ops.column_sum, ([[1.0]],), "NumPy array or a PyTorch tensor"),
         (ops.group_gemm, (MATRIX, WEIGHTS, STARTS[::-1]), "start at 0 and never decrease"),

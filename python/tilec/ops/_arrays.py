@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..errors import ArgumentError
@@ -32,6 +33,13 @@ def new(like: Array, shape: Sequence[int], dtype: str | None = None, *, zeroed: 
 
 def contiguous(array: Array) -> Array:
     return array.contiguous() if hasattr(array, "contiguous") else library_of(array).ascontiguousarray(array)
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether they may share memory. Tensors are taken to if their storage is one."""
+    if library_of(a).__name__ == "numpy":
+        return bool(library_of(a).may_share_memory(a, b))
+    return bool(a.numel() > 0 and a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
 
 
 def require(condition: object, message: str) -> None:
@@ -64,11 +72,41 @@ def check_array(name: str, array: Array, rank: int, kind: str = "", beside: Arra
         )
 
 
+@contextlib.contextmanager
+def checked_meanwhile(check: Callable[..., None], *arrays: Array) -> Iterator[None]:
+    """Gives `check` each array's values as a list, which is empty for None.
+
+    On a GPU that happens after the body has launched its kernels, so that the GPU does not wait for the host;
+    and not at all while a graph is captured. So those kernels must stay in bounds whatever the values are.
+    """
+
+    def check_values(sources: Sequence[Array]) -> None:
+        check(*([] if source is None else source.tolist() for source in sources))
+
+    if not is_on_gpu(arrays[0]):
+        check_values(arrays)
+        yield
+        return
+    cuda = sys.modules["torch"].cuda
+    if cuda.is_current_stream_capturing():
+        yield
+        return
+    copies = [None if array is None else array.to("cpu", non_blocking=True) for array in arrays]
+    copied = cuda.current_stream(arrays[0].device).record_event()
+    yield
+    copied.synchronize()
+    check_values(copies)
+
+
+def needs_gradient(*arrays: Array) -> bool:
+    return any(getattr(array, "requires_grad", False) for array in arrays)
+
+
 def differentiable(
     forward: Callable[..., Array], backward: Callable[..., Sequence[Array]], *inputs: Array
 ) -> Array:
     """`forward(*inputs)`. For autograd, `backward(gradient, output, *inputs)` gives each input's gradient."""
-    if any(getattr(array, "requires_grad", False) for array in inputs):
+    if needs_gradient(*inputs):
         return _autograd_function().apply(forward, backward, *inputs)
     return forward(*inputs)
 

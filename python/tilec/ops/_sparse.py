@@ -12,7 +12,17 @@ from functools import cached_property, partial
 from typing import Any
 
 from . import kernels
-from ._arrays import Array, check_array, contiguous, differentiable, library_of, new, require
+from ._arrays import (
+    Array,
+    check_array,
+    contiguous,
+    differentiable,
+    library_of,
+    needs_gradient,
+    new,
+    overlap,
+    require,
+)
 
 
 class BlockLayout:
@@ -59,9 +69,9 @@ def _reduce(x: Array, layout: BlockLayout, width: int, is_max: bool = False) -> 
     return out
 
 
-def _add(x: Array | None, y: Array, layout: BlockLayout, sign: int = 1) -> Array:
+def _add(x: Array | None, y: Array, layout: BlockLayout, sign: int = 1, out: Array = None) -> Array:
     side, x = y.shape[1], None if x is None else contiguous(x)
-    out = new(y, (layout._block_count, side, side))
+    out = new(y, (layout._block_count, side, side)) if out is None else out
     kernels.add_to_rows[layout._bands(side)](out, x, contiguous(y), layout._ends, y.shape[2], side, sign)
     return out
 
@@ -95,7 +105,15 @@ def row_wise_max(
     return differentiable(forward, backward, x), layout._row_layout
 
 
-def _add_signed(x: Array, sparsity_layout: Array, y: Array, side: int, sign: int) -> Array:
+def _check_out(out: Array, x: Array, y: Array) -> None:
+    check_array("out", out, 3, beside=x)
+    is_like_x = out.shape == x.shape and out.dtype == x.dtype and contiguous(out) is out
+    require(is_like_x, "out must be contiguous, and have the shape and the type of x")
+    require(not overlap(out, x) and not overlap(out, y), "out must share no memory with x or y")
+    require(not needs_gradient(out, x, y), "out cannot be given where a gradient is needed")
+
+
+def _add_signed(x: Array, sparsity_layout: Array, y: Array, side: int, sign: int, out: Array) -> Array:
     layout = _checked(x, sparsity_layout, side)
     check_array("y", y, 3, beside=x)
     require(y.dtype == x.dtype, f"y must hold {x.dtype}, as x does, but holds {y.dtype}")
@@ -103,6 +121,9 @@ def _add_signed(x: Array, sparsity_layout: Array, y: Array, side: int, sign: int
     require(
         tuple(y.shape) in shapes, f"y must have shape {shapes[0]} or {shapes[1]}, but it is {tuple(y.shape)}"
     )
+    if out is not None:
+        _check_out(out, x, y)
+        return _add(x, y, layout, sign, out)
 
     def backward(gradient: Array, *_: Array) -> list[Array]:
         return [gradient, sign * _reduce(gradient, layout, y.shape[2])]
@@ -110,14 +131,18 @@ def _add_signed(x: Array, sparsity_layout: Array, y: Array, side: int, sign: int
     return differentiable(partial(_add, layout=layout, sign=sign), backward, x, y)
 
 
-def row_wise_add(x: Array, sparsity_layout_x: Array, y: Array, sparsity_block_size: int) -> Array:
+def row_wise_add(
+    x: Array, sparsity_layout_x: Array, y: Array, sparsity_block_size: int, *, out: Array = None
+) -> Array:
     """Adds a value along each row of `x`. `y` holds the values as `row_wise_sum` gives them."""
-    return _add_signed(x, sparsity_layout_x, y, sparsity_block_size, 1)
+    return _add_signed(x, sparsity_layout_x, y, sparsity_block_size, 1, out)
 
 
-def row_wise_sub(x: Array, sparsity_layout_x: Array, y: Array, sparsity_block_size: int) -> Array:
+def row_wise_sub(
+    x: Array, sparsity_layout_x: Array, y: Array, sparsity_block_size: int, *, out: Array = None
+) -> Array:
     """Subtracts a value along each row of `x`. `y` holds the values as `row_wise_sum` gives them."""
-    return _add_signed(x, sparsity_layout_x, y, sparsity_block_size, -1)
+    return _add_signed(x, sparsity_layout_x, y, sparsity_block_size, -1, out)
 
 
 def _move(sparse: Array, dense: Array, layout: BlockLayout, to_dense: bool) -> Array:

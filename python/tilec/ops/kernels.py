@@ -12,7 +12,7 @@ PRODUCT_TILES = [
         (64, 64, 32, 3, 4),
         (64, 128, 64, 4, 4),
         (128, 128, 64, 4, 4),
-        (128, 256, 64, 3, 8),
+        (128, 256, 64, 4, 8),
     ]
 ]
 
@@ -142,10 +142,9 @@ def map_padded_rows(ranks, padded_ranks, starts, padded_starts, ROWS: tl.constex
 
 @tilec.jit
 def multiply_tile(
-    out, a, b, m, n, k, a_strides, b_strides, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+    out, a, b, top, left, m, n, k, a_strides, b_strides, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
 ):
-    """Computes the program's tile of an m x n product."""
-    top, left = tl.program_id(1) * M, tl.program_id(0) * N
+    """Computes one tile of an m x n product."""
     a_block = tl.make_block_ptr(a, (m, k), a_strides, (top, 0), (M, K), (1, 0))
     b_block = tl.make_block_ptr(b, (k, n), b_strides, (0, left), (K, N), (1, 0))
     total = widened(tl.zeros((M, N), a.dtype.element_ty))
@@ -158,24 +157,60 @@ def multiply_tile(
     tl.store(out_block, total.to(out.dtype.element_ty), boundary_check=(0, 1))
 
 
+@tilec.jit
+def rows_of_group(starts, group, rows):
+    """Its first row and their number. They lie among the `rows`, whatever `starts` holds."""
+    start = min(max(tl.load(starts + group).to(tl.int64), 0), rows)
+    return start, (min(max(tl.load(starts + group + 1).to(tl.int64), start), rows) - start).to(tl.int32)
+
+
+@tilec.jit
+def group_of_band(starts, count, band, M: tl.constexpr):
+    """Group g's bands of M rows are numbered from `starts[g] // M + g`, which leaves room for them all. So
+    there are `rows // M + count` bands, and a grid does not depend on the groups' heights."""
+    group = 0
+    for first in range(1, count, 32):
+        groups = first + tl.arange(0, 32)
+        first_bands = tl.load(starts + groups, mask=groups < count, other=0).to(tl.int64) // M + groups
+        group += tl.sum(((groups < count) & (first_bands <= band)).to(tl.int32))
+    return group
+
+
 @tilec.autotune(PRODUCT_TILES, key=["n", "k", "w_strides"])
 @tilec.jit
 def multiply_groups(
-    y, x, w, starts, picks, n, k, w_strides, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+    y,
+    x,
+    w,
+    starts,
+    picks,
+    count,
+    rows,
+    matrices,
+    n,
+    k,
+    w_strides,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
 ):
-    group = tl.program_id(2)
-    start = tl.load(starts + group).to(tl.int64)
-    m = (tl.load(starts + group + 1) - start).to(tl.int32)
-    if tl.program_id(1) * M < m:
-        pick = (group if picks is None else tl.load(picks + group)).to(tl.int64)
-        multiply_tile(y + start * n, x + start * k, w + pick * k * n, m, n, k, (k, 1), w_strides, M, N, K)
+    band, left = tl.program_id(0) // tl.cdiv(n, N), tl.program_id(0) % tl.cdiv(n, N) * N
+    group = group_of_band(starts, count, band, M)
+    start, m = rows_of_group(starts, group, rows)
+    top = max(band - (start // M).to(tl.int32) - group, 0) * M
+    if top < m:
+        pick = min(max((group if picks is None else tl.load(picks + group)).to(tl.int64), 0), matrices - 1)
+        multiply_tile(
+            y + start * n, x + start * k, w + pick * k * n, top, left, m, n, k, (k, 1), w_strides, M, N, K
+        )
 
 
 @tilec.autotune(PRODUCT_TILES, key=["n", "k"])
 @tilec.jit
-def correlate_groups(out, x, y, starts, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+def correlate_groups(out, x, y, starts, rows, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
     """`out[g]`, k x n, is the transpose of group g's rows of x times its rows of y."""
-    group = tl.program_id(2).to(tl.int64)
-    start = tl.load(starts + group).to(tl.int64)
-    m = (tl.load(starts + group + 1) - start).to(tl.int32)
-    multiply_tile(out + group * k * n, x + start * k, y + start * n, k, n, m, (1, k), (n, 1), M, N, K)
+    group, top, left = tl.program_id(2).to(tl.int64), tl.program_id(1) * M, tl.program_id(0) * N
+    start, m = rows_of_group(starts, group, rows)
+    multiply_tile(
+        out + group * k * n, x + start * k, y + start * n, top, left, k, n, m, (1, k), (n, 1), M, N, K
+    )
