@@ -31,7 +31,7 @@ from .runtime._allocation import set_allocator
 from .runtime.jit import constexpr_function, jit
 
 if TYPE_CHECKING:
-    from . import backends, knobs, ops, testing, tools  # noqa: F401
+    from . import backends, knobs, ops, profiler, testing, tools  # noqa: F401
 
 __all__ = [
     "ArgumentError",
@@ -72,4 +72,4 @@ def next_power_of_2(n: Any) -> Any:
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0
 
 
-__getattr__ = lazy_submodules(__name__, "backends", "knobs", "ops", "testing", "tools")
+__getattr__ = lazy_submodules(__name__, "backends", "knobs", "ops", "profiler", "testing", "tools")
