@@ -19,12 +19,13 @@
 /* clang-format off */
 #define INTERNED_NAMES(X)                                                                           \
     X(num_warps) X(num_stages) X(num_ctas) X(maxnreg) X(kwargs) X(pre_hook) X(best_config) X(cache) \
-    X(keys) X(configs) X(value) X(run) X(grid) X(warmup) X(cpu) X(cuda) X(__array_struct__)
+    X(keys) X(configs) X(value) X(run) X(grid) X(warmup) X(cpu) X(cuda) X(__array_struct__)             \
+    X(pre_run_hooks) X(_enter_hooks) X(_exit_hooks) X(_own_run) X(_kernel)
 /* clang-format on */
 
 /* Made at import and guarded by the GIL. It is global because a launch has no cheap way to its module. */
 typedef struct Library {
-    PyObject *kernel_type;
+    PyObject *kernel_type, *launchable_type;
     PyObject *readers;           /* dict: an argument's class -> how to read it */
     PyObject *dtype_names;       /* tuple, by tilec_dtype */
     PyTypeObject *exchange_type; /* the last class that was read through `exchange`; `readers` owns it */
@@ -102,6 +103,13 @@ PyObject *kernel_wrap(tilec_kernel *compiler, PyObject *function, PyObject *defa
 
 /* Returns a new reference to the kernel itself or, if a global that it read has changed, to its heir. */
 Kernel *kernel_current(Kernel *kernel);
+
+/* A function that launches the kernel on `grid`. */
+PyObject *kernel_bind(Kernel *kernel, PyObject *grid);
+
+/* ---- subscript.c ---- */
+
+extern PyType_Spec launchable_spec;
 
 /* ---- frame.c ---- */
 

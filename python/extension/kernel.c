@@ -205,7 +205,7 @@ static PyObject *launch_bound(PyObject *bound, PyObject *const *arguments, Py_ss
     return call_kernel(kernel, tilec_launch, PyTuple_GetItem(bound, 1), arguments, count, keyword_names);
 }
 
-static PyObject *kernel_bind(Kernel *kernel, PyObject *grid)
+PyObject *kernel_bind(Kernel *kernel, PyObject *grid)
 {
     static PyMethodDef launch = {"launch", AS_METHOD(launch_bound), METH_FASTCALL | METH_KEYWORDS};
     PyObject *bound = PyTuple_Pack(2, kernel, grid);

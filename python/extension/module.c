@@ -77,6 +77,7 @@ static bool make_library(void)
 {
 #define AS_INTERNED(name) (library.names.name = PyUnicode_InternFromString(#name)) &&
     return INTERNED_NAMES(AS_INTERNED)(library.kernel_type = PyType_FromSpec(&kernel_spec)) &&
+           (library.launchable_type = PyType_FromSpec(&launchable_spec)) &&
            (library.readers = PyDict_New()) &&
            (library.dtype_names = Py_BuildValue(
                 "(sssssssssssssssss)", "void", "int1", "int8", "int16", "int32", "int64", "uint8", "uint16",
@@ -92,6 +93,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && (PyModule_AddFunctions(module, device_functions) != 0 ||
                    PyModule_AddFunctions(module, tensorir_functions) != 0 ||
                    PyModule_AddObjectRef(module, "Kernel", library.kernel_type) != 0 ||
+                   PyModule_AddObjectRef(module, "Launchable", library.launchable_type) != 0 ||
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", library.dtype_names) != 0 ||
                    PyModule_AddStringConstant(module, "VERSION", tilec_version()) != 0))
         Py_CLEAR(module);

@@ -6,6 +6,13 @@ from typing import Any, final
 VERSION: str
 DTYPE_NAMES: tuple[str, ...]  # by tilec_dtype
 
+class Launchable:
+    """A base of `JITFunction`. It reads that class's hooks, `run`, `_own_run`, `_through_run` and `_kernel`."""
+
+    def _is_plain(self) -> bool:
+        """Whether a launch may skip `run`, because nothing has been added to it."""
+    def __getitem__(self, grid: Any) -> Callable[..., Any]: ...
+
 @final
 class Kernel:
     """A tilec_kernel. Launching or compiling gives the `CompiledKernel` of the variant that the call needs."""

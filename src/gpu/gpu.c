@@ -138,7 +138,7 @@ Plan *gpu_compile(const Function *function, GpuTarget target)
         Launch *launch = plan->launches.items[i];
         if (launch->kernel->level != LEVEL_THREADS)
             launch->kernel = lower_to_threads(plan, launch, target);
-        launch->kernel = select_instructions(launch->kernel, target.architecture);
+        plan_drop_unused_arguments(launch, select_instructions(launch->kernel, target.architecture));
     }
     return plan;
 }

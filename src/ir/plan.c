@@ -67,6 +67,24 @@ Launch *plan_add_launch(Plan *plan, const Function *kernel)
     return launch;
 }
 
+void plan_drop_unused_arguments(Launch *launch, Function *kernel)
+{
+    const int *uses = count_uses(kernel);
+    ValueList *parameters = &kernel->body->arguments, arguments = {0};
+    for (int i = 0; i < parameters->count; i++) {
+        Value *parameter = parameters->items[i];
+        if (uses[parameter->id] == 0)
+            continue;
+        parameter->index = arguments.count;
+        parameters->items[arguments.count] = parameter;
+        kernel->parameters.items[arguments.count] = kernel->parameters.items[i];
+        LIST_PUSH(kernel->context, &arguments, launch->arguments.items[i]);
+    }
+    parameters->count = kernel->parameters.count = arguments.count;
+    launch->arguments = arguments;
+    launch->kernel = kernel;
+}
+
 void plan_require(Plan *plan, Value *condition)
 {
     plan->guard = plan->guard ? build_binary(&plan->host, OP_AND, plan->guard, condition) : condition;

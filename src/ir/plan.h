@@ -46,6 +46,9 @@ Value *plan_import(Plan *plan, const Launch *launch, const Value *value);
  * change. */
 Launch *plan_add_launch(Plan *plan, const Function *kernel);
 
+/* Takes from the launch the arguments that its kernel never reads: the driver spends time on each. */
+void plan_drop_unused_arguments(Launch *launch, Function *kernel);
+
 /* Makes `condition` part of the guard. */
 void plan_require(Plan *plan, Value *condition);
 

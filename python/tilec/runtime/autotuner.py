@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from ..compiler.errors import CompileTimeAssertionFailure
@@ -161,7 +161,7 @@ class Autotuner(KernelInterface[Any]):
         if fn is self._innermost and getattr(self.run, "__func__", None) is _OWN_RUN and fn._is_plain():
             launch: Callable[..., Any] = fn._kernel.bind_tuned(self, grid)
             return launch
-        return partial(self.run, grid=grid, warmup=False)
+        return self._through_run(grid)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         config = self.configs[0]

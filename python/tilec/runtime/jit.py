@@ -41,8 +41,10 @@ class KernelInterface(Generic[T]):
         """Compiles for these arguments without launching. A PyTorch dtype may stand for a tensor."""
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+    def _through_run(self, grid: Any) -> Callable[..., Any]:
         return partial(self.run, grid=grid, warmup=False)
+
+    __getitem__ = _through_run
 
 
 class KernelParam:
@@ -83,8 +85,10 @@ def _spell_annotation(annotation: object) -> str:
     return type_canonicalisation_dict.get(text.rpartition(".")[2].removesuffix("_t"), text)
 
 
-class JITFunction(SourceFunction, KernelInterface[T]):
+class JITFunction(_core.Launchable, SourceFunction, KernelInterface[T]):
     """A function in the kernel language. Launch it as `kernel[grid](...)`, or call it from another."""
+
+    _enter_hooks, _exit_hooks = launch_enter_hook, launch_exit_hook
 
     def __init__(
         self,
@@ -105,16 +109,6 @@ class JITFunction(SourceFunction, KernelInterface[T]):
         self.pre_run_hooks: list[Callable[..., object]] = []
         self.used_global_vals: dict[Any, Any] = {}
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        if self._is_plain():
-            return self._kernel.bind(grid)
-        return partial(self.run, grid=grid, warmup=False)
-
-    def _is_plain(self) -> bool:
-        """Whether a launch may skip `run`, because nothing has been added to it."""
-        is_hooked = self.pre_run_hooks or launch_enter_hook or launch_exit_hook
-        return not is_hooked and getattr(self.run, "__func__", None) is _OWN_RUN
-
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
@@ -123,6 +117,8 @@ class JITFunction(SourceFunction, KernelInterface[T]):
         if launch_enter_hook or launch_exit_hook:
             return self._kernel.compile(*args, **kwargs)._launch_with_hooks(grid, args, kwargs)
         return self._kernel.bind(grid)(*args, **kwargs)
+
+    _own_run = run
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Has `hook` called with the arguments of each launch."""
@@ -216,9 +212,6 @@ class JITFunction(SourceFunction, KernelInterface[T]):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
-
-
-_OWN_RUN = JITFunction.run
 
 
 def _is_same_constant(new: object, old: object) -> bool:
