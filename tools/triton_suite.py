@@ -1,8 +1,9 @@
-"""Runs Triton's own language tests on tilec, and counts the outcomes.
+"""Runs a seeded sample of Triton's own tests, or a library's, and counts the outcomes.
 
     python -m tilec tools/triton_suite.py CHECKOUT [--device cuda] [--jobs 8] [--sample 20] [-k PATTERN]
 
-CHECKOUT is a clone of triton-lang/triton-cpu, whose tests have a device switch. Nothing in it is changed.
+CHECKOUT is a clone of triton-lang/triton-cpu, whose tests have a device switch, or of a library whose
+test files --suites names. Nothing in it is changed. Without `-m tilec`, a library's tests run on Triton.
 Workers are processes, and one that crashes is started again after the test that it was running.
 """
 
@@ -34,6 +35,7 @@ SUITES = (
 
 # A failure in a statement that matches this is about Triton's own IR or assembly text.
 READS_TEXT = re.compile(r"\basm\b|ptx|ttir|ttgir|llir|\bIR\b")
+TEXT_ERRORS = (AssertionError, LookupError, ValueError)
 
 # Where such a statement is not the first to fail.
 READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_override_arch"}
@@ -41,7 +43,8 @@ READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_overrid
 # These expect an error where tilec runs the kernel on purpose: see docs/compatibility.md.
 EXPECTS_REFUSAL = re.compile(
     r"test_call\[.*noinline|test_pointer_arguments\[cpu\]"
-    r"|(test_tensor_descriptor_reduce.*float16-m(in|ax)|test_typeconvert_upcast\[float8e4b15).*DID NOT RAISE"
+    r"|(test_tensor_descriptor_reduce.*float16-m(in|ax)|test_typeconvert_upcast\[float8e4b15|test_num_ctas_pre_sm90)"
+    r".*DID NOT RAISE"
 )
 
 # These make a CUDA tensor whatever the device is.
@@ -76,16 +79,25 @@ def load_test_support(checkout: Path) -> None:
     vars(support)["_fresh_knobs_impl"] = fresh_knobs
 
 
+def blank_missing_stages() -> list[str]:
+    """Triton's own stages read as empty text, so that a test which fetches one before it compares values
+    gets as far as comparing them. Returns a list to which each such reading is added."""
+    stages: Any = importlib.import_module("triton.compiler.compiler").Stages
+    read, missed = stages.__getitem__, []
+    stages.__getitem__ = lambda self, name: read(self, name) if name in self else missed.append(name) or ""
+    return missed
+
+
 def outcome_of(
     item: pytest.Item, report: pytest.TestReport, failure: pytest.ExceptionInfo[Any] | None
 ) -> str:
     if not report.failed or failure is None:
         return report.outcome
     statement = [str(entry.statement) for entry in failure.traceback if entry.path == item.path][-1:]
-    if statement and READS_TEXT.search(statement[0]) and failure.errisinstance((AssertionError, KeyError)):
+    if statement and READS_TEXT.search(statement[0]) and failure.errisinstance(TEXT_ERRORS):
         return "reads text"
     text = f"{item.name} {failure.value}"
-    if item.config.getoption("device") == "cpu" and NEEDS_GPU.search(text):
+    if item.config.getoption("device", None) == "cpu" and NEEDS_GPU.search(text):
         return "skipped"
     if EXPECTS_REFUSAL.match(text):
         return "expects refusal"
@@ -95,8 +107,8 @@ def outcome_of(
 class Worker:
     """A pytest plugin that runs one share of the tests, and writes a line before and after each."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.log = options, Path(options.worker_log)
+    def __init__(self, options: argparse.Namespace, missed_stages: list[str]) -> None:
+        self.options, self.log, self.missed_stages = options, Path(options.worker_log), missed_stages
 
     def write(self, test: str, outcome: str, detail: str = "") -> None:
         with self.log.open("a") as log:
@@ -105,6 +117,12 @@ class Worker:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         random.Random(self.options.seed).shuffle(items)
+        if self.options.resume:
+            earlier = json.loads(self.options.resume.read_text())
+            items[:] = [item for item in items if name_of(item) not in earlier]
+        if self.options.retry:
+            earlier = json.loads(self.options.retry.read_text())
+            items[:] = [item for item in items if earlier.get(name_of(item), [""])[0] == "failed"]
         taken: collections.Counter[str] = collections.Counter()
         sample = []
         for item in items:
@@ -119,10 +137,15 @@ class Worker:
             item for item in share[self.options.worker :: self.options.jobs] if name_of(item) not in started
         ]
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.write(f"{Path(report.nodeid).stem}::import", "failed", report.longreprtext[-600:])
+
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if time.time() > self.options.deadline:
             pytest.exit("out of time", 0)
         self.write(name_of(item), "failed", "the worker crashed, or the test took too long")
+        self.missed_stages.clear()
         signal.alarm(self.options.patience)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -133,7 +156,9 @@ class Worker:
         if report.when == "call" or not report.passed:
             detail = call.excinfo.exconly()[:600] if call.excinfo else ""
             detail += f" ({call.duration:.1f} s)"
-            self.write(name_of(item), outcome_of(item, report, call.excinfo), detail)
+            outcome = outcome_of(item, report, call.excinfo)
+            is_vacuous = outcome == "passed" and self.missed_stages
+            self.write(name_of(item), "reads text" if is_vacuous else outcome, detail)
             if re.search("illegal|misaligned|launch fail|device-side", detail, re.IGNORECASE):
                 os._exit(70)  # A GPU's context stays broken after these.
         return report
@@ -152,19 +177,21 @@ def run_worker(options: argparse.Namespace) -> int:
     is_simulated = os.environ.get("TILEC_BACKEND") == "sim"
     if options.device == "cpu" and (is_simulated or any("gluon" in suite for suite in options.suites)):
         importlib.import_module("pose_as_hopper").pose()
-    load_test_support(options.checkout)
+    is_tritons = (options.checkout / "python/triton").is_dir()
+    if is_tritons:
+        load_test_support(options.checkout)
     folder = options.checkout / "python/test/unit/language"
     files = [
         str(options.checkout / suite if "/" in suite else folder / f"test_{suite}.py")
         for suite in options.suites
     ]
     flags = ["-q", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-W", "ignore", "-k", options.k]
-    place = [
-        "--confcutdir",
-        str(options.checkout / "python/test"),
-        *(["--device", options.device] if "/test/" in files[0] else []),
-    ]
-    return pytest.main([*files, *flags, *place], plugins=[Worker(options)])
+    flags += ["--continue-on-collection-errors"]
+    if is_tritons and "/test/" in files[0]:
+        flags += ["--confcutdir", str(options.checkout / "python/test"), "--device", options.device]
+    return pytest.main(
+        [*files, *flags], plugins=[Worker(options, blank_missing_stages() if is_tritons else [])]
+    )
 
 
 def run_share(options: argparse.Namespace, folder: str, worker: int) -> dict[str, tuple[str, str]]:
@@ -209,6 +236,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=1e9, help="start no test after this long")
     parser.add_argument("--patience", type=int, default=600, help="seconds that one test may take")
     parser.add_argument("--save", type=Path, help="write each test's outcome to this file, as JSON")
+    parser.add_argument("--resume", type=Path, help="run only the tests that this saved file lacks")
+    parser.add_argument("--retry", type=Path, help="run only the tests that failed in this saved file")
     for hidden, kind in [("--worker", int), ("--worker-log", str), ("--deadline", float)]:
         parser.add_argument(hidden, type=kind, help=argparse.SUPPRESS)
     options = parser.parse_args()

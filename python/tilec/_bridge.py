@@ -13,7 +13,7 @@ from ._core import Kernel
 from ._host import Host
 from .compiler.compiler import CompiledKernel, Variant
 from .compiler.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
-from .errors import ArgumentError, KernelError, ScheduleError
+from .errors import ArgumentError, KernelError, ScheduleError, argument_error
 from .runtime.driver import active_gpu, current_stream
 from .runtime.errors import OutOfResources
 
@@ -87,7 +87,9 @@ def keyword_table(names: tuple[str, ...]) -> dict[str, int]:
 
 
 def refuse_argument(kernel: str, parameter: str | None, reason: str) -> NoReturn:
-    raise ArgumentError(f"argument '{parameter}' of {kernel} {reason}" if parameter else f"{kernel} {reason}")
+    raise argument_error(
+        f"argument '{parameter}' of {kernel} {reason}" if parameter else f"{kernel} {reason}"
+    )
 
 
 def remember_failure(error: BaseException, traceback: TracebackType | None) -> str:
@@ -112,7 +114,7 @@ def deliver_report(
     if issubclass(kind, CompilationError):
         # As in Triton, `__cause__` is an exception that says only what is wrong.
         raise kind.at(path, line, column, cause, text) from failure or ValueError(cause)
-    raise kind(text) from failure
+    raise (argument_error(text) if kind is ArgumentError else kind(text)) from failure
 
 
 def renew_kernel(kernel: Kernel) -> Kernel:
@@ -127,14 +129,23 @@ def compiled_kernel(
     made = CompiledKernel.of_variant(Variant(kernel, address, *facts), arguments, writes)
     compiled = kernel.compiled.setdefault(address, made)
     knobs = sys.modules.get("tilec.knobs")
-    if knobs and compiled is made and (hook := knobs.runtime.jit_post_compile_hook):
-        details = {"key": address, "kernel": made, **made.options}
-        hook(
-            key=address,
-            repr=made.name,
-            fn=kernel.function,
-            compile=details,
-            is_manual_warmup=False,
-            already_compiled=False,
-        )
+    if knobs and compiled is made:
+        for hook in filter(None, (knobs.runtime.jit_cache_hook, knobs.runtime.jit_post_compile_hook)):
+            _announce(hook, kernel.function, address, made, arguments)
     return compiled
+
+
+def _announce(hook: Any, function: Any, key: int, made: CompiledKernel, arguments: dict[str, Any]) -> None:
+    from .runtime._preload import describe
+
+    details = {
+        "key": key,
+        "kernel": made,
+        "signature": made.src.signature,
+        "constants": made.src.constants,
+        "specialization_data": describe(function, arguments, made.options),
+        **made.options,
+    }
+    hook(
+        key=key, repr=made.name, fn=function, compile=details, is_manual_warmup=False, already_compiled=False
+    )

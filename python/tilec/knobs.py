@@ -66,6 +66,8 @@ class _Runtime(_Group):
     debug = _Variable("TRITON_DEBUG", False)
     launch_enter_hook = _Hooks(launch_enter_hook)
     launch_exit_hook = _Hooks(launch_exit_hook)
+    override_arch = _Variable("TRITON_OVERRIDE_ARCH", None)
+    jit_cache_hook: Callable[..., object] | None = None
     jit_post_compile_hook: Callable[..., object] | None = None
 
 

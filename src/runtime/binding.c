@@ -436,11 +436,11 @@ static tilec_status bind_options(Binding *binding, tilec_report **report)
     call->num_stages = call->num_stages ? call->num_stages : DEFAULT_STAGES;
     call->num_ctas = call->num_ctas ? call->num_ctas : 1;
     const char *fault = !is_power_of_two((uint64_t)call->num_warps) || call->num_warps > MAX_WARPS
-                            ? "num_warps must be a power of two, up to 32"
+                            ? "num_warps must be a power of 2, up to 32"
                         : call->num_stages < 0 || call->num_stages > MAX_STAGES
                             ? "num_stages must be from 1 to 64"
                         : !is_power_of_two((uint64_t)call->num_ctas) || call->num_ctas > MAX_CTAS
-                            ? "num_ctas must be a power of two, up to 16"
+                            ? "num_ctas must be a power of 2, up to 16"
                         : call->max_registers < 0 || call->max_registers > UINT16_MAX
                             ? "the limit on registers is out of range"
                             : NULL;

@@ -142,7 +142,7 @@ static int parse_architecture(Context *context, const char *name)
 {
     const char *digits = name;
     char *end = NULL;
-    long number = skip_prefix(&digits, "sm_") ? strtol(digits, &end, 10) : 0;
+    long number = skip_prefix(&digits, "sm_") || skip_prefix(&digits, "sm") ? strtol(digits, &end, 10) : 0;
     if (number < OLDEST_ARCHITECTURE || number > 999 || (*end != '\0' && strcmp(end, "a") != 0))
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "'%s' is not a GPU that tilec compiles for: sm_80 or later", name);
@@ -169,16 +169,20 @@ static Target gpu_of_capability(BackendKind backend, int capability)
     return target;
 }
 
+static const char *gpu_setting(void)
+{
+    return setting("TILEC_GPU") ? setting("TILEC_GPU") : setting("TRITON_OVERRIDE_ARCH");
+}
+
 static Target choose_simulator(Context *context, const char *name)
 {
-    const char *model =
-        skip_prefix(&name, "sim_") ? string_printf(context, "sm_%s", name) : setting("TILEC_GPU");
+    const char *model = skip_prefix(&name, "sim_") ? string_printf(context, "sm_%s", name) : gpu_setting();
     return gpu_of_capability(BACKEND_SIM, model ? parse_architecture(context, model) : HOPPER);
 }
 
 static Target choose_gpu(Context *context, const char *name, tilec_device device, bool is_for_text)
 {
-    name = name ? name : setting("TILEC_GPU");
+    name = name ? name : gpu_setting();
     if (is_for_text && name != NULL)
         return gpu_of_capability(BACKEND_CUDA, parse_architecture(context, name));
     if (device.kind != TILEC_DEVICE_CUDA)

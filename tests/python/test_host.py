@@ -211,6 +211,37 @@ def test_hooks_and_subclasses_see_every_launch(monkeypatch):
     assert events == ["run", 2, 1]
 
 
+def test_a_preloaded_variant_serves_the_launch():
+    @triton.jit
+    def scaled(x, pair, KIND: tl.constexpr):
+        tl.store(x, (tl.load(x) * pair[0]).to(KIND) + pair[1])
+
+    announced, x = [], np.full(2, 1.5, np.float32)[1:]
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.jit_cache_hook = lambda compile, **_: announced.append(compile)
+        scaled[(1,)](x, (3, tl.constexpr(2)), tl.int32, num_warps=2)
+        scaled.device_caches[0][0].clear()
+        preloaded = scaled.preload(announced[0]["specialization_data"])
+        assert scaled[(1,)](x, (3, tl.constexpr(2)), tl.int32, num_warps=2) is preloaded
+    assert len(announced) == 2 and x[0] == 20
+    with pytest.raises(triton.ArgumentError, match="cannot preload"):
+        amplify.preload(announced[0]["specialization_data"])
+
+
+def test_override_arch_picks_the_gpu(monkeypatch):
+    monkeypatch.setenv("TILEC_BACKEND", "sim")
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.override_arch = "sm80"
+        assert ".target sm_80" in amplify[(1,)](np.ones(1), np.ones(1), 1).asm["ptx"]
+
+
+def test_refusals_have_tritons_classes_too():
+    with pytest.raises(OverflowError):
+        amplify[(1,)](np.ones(1), 2**64, 1)
+    with pytest.raises(AssertionError, match="power of 2"):
+        amplify[(1,)](np.ones(1), np.ones(1), 1, num_warps=3)
+
+
 def test_triton_interpret_picks_the_interpreter(monkeypatch):
     monkeypatch.delenv("TILEC_BACKEND")
     with triton.knobs.runtime.scope():

@@ -6,30 +6,35 @@ python tests/random_programs/fuzz.py --replay failures/1234-avx2.txt
 """
 
 import argparse
+import functools
+import math
 import os
 import sys
-import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
 sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).parents[2] / "python")]
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MKL_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 from generate import generate
-from launcher import TOO_LARGE, Launcher
+from launcher import TOO_LARGE, UNOPTIMISED, Launcher
 from model import run_model
 from program import Program
 from shrink import shrink
 from tiles import Undefined
 from writer import THEMES
 
+CPU_TARGETS = ("native", "avx512", "avx2", "portable")
+SEEDS_AT_A_TIME = 30
 
-def defined_program(seed, theme=None):
-    """The seed's program and its result, or None. It allows fused multiply-adds wherever they change nothing."""
-    program = generate(seed, theme)
+
+def defined(program):
+    """The program and its result, or None. It allows fused multiply-adds wherever they change nothing."""
     for candidate in (program, replace(program, options=program.options | {"enable_fp_fusion": False})):
         try:
             return candidate, run_model(candidate)
@@ -53,29 +58,60 @@ def investigate(launcher, program, target, failure, seconds):
     )
 
 
-def search(options, job):
-    tally, deadline = Counter(), time.monotonic() + options.seconds
-    with Launcher(patience=options.patience) as launcher:
-        for seed in range(options.seed + job, options.seed + options.count, options.jobs):
-            if time.monotonic() > deadline:
-                break
-            if not (defined := defined_program(seed, options.theme)):
-                tally["undefined"] += 1
-                continue
-            tally["programs"] += 1
-            for turns in (group.split("/") for group in options.targets):
-                target = turns[seed // options.jobs % len(turns)]
-                failure = launcher.run(defined[0], target, defined[1])
-                outcome = f"{target}: {failure.kind if failure else 'agrees'}"
-                tally[outcome] += 1
-                if failure and failure != TOO_LARGE:
-                    print(f"seed {seed}, {outcome}", flush=True)
-                    if tally[outcome] <= (options.keep if failure.kind in ("wrong", "crash") else 1):
-                        seconds = min(options.shrink_seconds, deadline - time.monotonic())
-                        options.failures.mkdir(parents=True, exist_ok=True)
-                        report = investigate(launcher, defined[0], target, failure, seconds)
-                        (options.failures / f"{seed}-{target}.txt").write_text(report)
-                    break
+def targets_of(options, seed):
+    for group in (group.split("/") for group in options.targets):
+        target, turn = group[seed % len(group)], seed // len(group)
+        yield target + UNOPTIMISED * (target in CPU_TARGETS and turn % options.optimise_every != 0)
+
+
+def keep_failure(options, launcher, program, seed, target, failure):
+    print(f"seed {seed}, {target}: {failure.kind}", flush=True)
+    options.failures.mkdir(parents=True, exist_ok=True)
+    if len([*options.failures.glob(f"*-{target}.txt")]) < options.keep:
+        seconds = min(options.shrink_seconds, options.deadline - time.time())
+        report = investigate(launcher, program, target, failure, seconds)
+        (options.failures / f"{seed}-{target}.txt").write_text(report)
+
+
+def outcomes_of(options, launcher, seed):
+    program = generate(seed, options.theme)
+    if len(program.source) > options.longest:
+        return ["too long"]
+    if not (found := defined(program)):
+        return ["undefined"]
+    (program, expected), outcomes = found, ["programs"]
+    for target in targets_of(options, seed):
+        failure = launcher.run(program, target, expected)
+        outcomes.append(f"{target}: {failure.kind if failure else 'agrees'}")
+        if failure and failure != TOO_LARGE:
+            keep_failure(options, launcher, program, seed, target, failure)
+            break
+    return outcomes
+
+
+launcher_of_this_job = functools.cache(Launcher)
+
+
+def search(options, seeds):
+    launcher, tally = launcher_of_this_job(options.patience), Counter()
+    for seed in seeds:
+        if time.time() < options.deadline:
+            tally.update(outcomes_of(options, launcher, seed))
+    return tally
+
+
+def table(tally):
+    return "".join(f"{count:8} {outcome}\n" for outcome, count in sorted(tally.items()))
+
+
+def search_in_parallel(options):
+    seeds, tally = range(options.seed, options.seed + options.count), Counter()
+    shares = (seeds[first : first + SEEDS_AT_A_TIME] for first in range(0, len(seeds), SEEDS_AT_A_TIME))
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for share in as_completed([pool.submit(search, options, share) for share in shares]):
+            tally += share.result()
+            if options.progress:
+                options.progress.write_text(table(tally))
     return tally
 
 
@@ -99,24 +135,26 @@ def main():
         help="each program runs on each of these; those joined by / take turns")  # fmt: skip
     add("--seed", type=int, default=0, help="the first")
     add("--count", type=int, default=1000)
-    add("--seconds", type=float, default=float("inf"), help="stop after this long")
+    add("--seconds", type=float, default=math.inf, help="stop after this long")
     add("--jobs", type=int, default=1)
+    add("--optimise-every", type=int, default=1, metavar="N",
+        help="build only each Nth program's C as usual, and the rest with -O0, which is far quicker")  # fmt: skip
+    add("--longest", type=int, default=math.inf, metavar="N", help="pass over programs of more characters")
+    add("--progress", type=Path, help="a file that always holds the counts so far")
     add("--failures", type=Path, default=Path("failures"), help="the folder for shrunk programs")
-    add("--keep", type=int, default=3, help="how many wrong results to shrink for each target and job")
+    add("--keep", type=int, default=10, help="how many failures to shrink for each target")
     add("--shrink-seconds", type=float, default=60)
     add("--patience", type=float, default=100, help="seconds after which a launch counts as hung")
     add("--theme", choices=THEMES, help="only programs of this kind")
     add("--replay", type=Path, help="run, and shrink further, a program that was kept")
     options = parser.parse_args()
+    options.deadline = time.time() + options.seconds
 
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["TILEC_CACHE_DIR"] = cache
-        if options.replay:
-            return replay(options)
-        with ProcessPoolExecutor(options.jobs) as pool:
-            tally = sum(pool.map(search, [options] * options.jobs, range(options.jobs)), Counter())
-    for outcome, count in sorted(tally.items()):
-        print(f"{count:8} {outcome}")
+    os.environ["TILEC_CACHE_MIB"] = "0"
+    if options.replay:
+        return replay(options)
+    tally = search_in_parallel(options)
+    print(table(tally), end="")
     return any(":" in outcome and not outcome.endswith(("agrees", TOO_LARGE.kind)) for outcome in tally)
 
 

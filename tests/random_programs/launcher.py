@@ -4,8 +4,10 @@ import ctypes
 import linecache
 import mmap
 import multiprocessing
+import os
 import re
 import types
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ import tilec.language
 LARGE_BYTES = 9 << 20
 MAX_PTX_BYTES = 200_000  # the driver would take many seconds over more
 MARGIN, FILLER = 64, 0xA5
+UNOPTIMISED = "-O0"  # after the name of a CPU target
+QUICK_CC = str(Path(__file__).with_name("quick_cc"))
 
 
 class Failure(NamedTuple):
@@ -105,9 +109,11 @@ def compare(program, index, window, expected):
 
 class Child:
     def __init__(self):
-        self.arenas, self.gpu = [], None
+        self.arenas, self.gpu, self.compiler = [], None, os.environ.get("TILEC_CC", "")
 
     def launch(self, program, target, expected):
+        os.environ["TILEC_CC"] = QUICK_CC if target.endswith(UNOPTIMISED) else self.compiler
+        target = target.removesuffix(UNOPTIMISED)
         on_gpu = target.startswith(("cuda", "sm_"))
         self.gpu = self.gpu or (Gpu() if on_gpu else None)
         self.arenas += [Arena() for _ in expected[len(self.arenas) :]]

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from fuzz import defined_program, investigate
+from fuzz import defined, investigate
+from generate import generate
 from launcher import TOO_LARGE, Launcher
 from model import run_model
 from program import Program
@@ -12,6 +13,10 @@ from tiles import Undefined
 
 TARGETS = dict(cpu=["native", "portable", "native"], interp=["interp"], sim=["sim", "sim_80"], cuda=["cuda"])
 COUNTS = dict(cpu=12, interp=80, sim=60, cuda=40)
+
+
+def defined_programs(count):
+    return filter(None, (defined(generate(seed)) for seed in range(count)))
 
 
 @pytest.fixture
@@ -27,8 +32,8 @@ def check(backend):
 
 
 def test_seeded_programs(backend, check):
-    programs, targets = filter(None, map(defined_program, range(COUNTS[backend]))), TARGETS[backend]
-    agreed = sum(check(*defined, targets[i % len(targets)]) for i, defined in enumerate(programs))
+    programs, targets = defined_programs(COUNTS[backend]), TARGETS[backend]
+    agreed = sum(check(*found, targets[i % len(targets)]) for i, found in enumerate(programs))
     assert agreed > 0.8 * COUNTS[backend]
 
 
@@ -76,6 +81,6 @@ def test_wrong_result_is_noticed():
 
 
 def test_shrinker_keeps_only_the_fault():
-    program = next(p for p, _ in filter(None, map(defined_program, range(99))) if "tl.cumsum" in p.source)
+    program = next(p for p, _ in defined_programs(99) if "tl.cumsum" in p.source)
     shrunk = shrink(program, lambda candidate, expected: "tl.cumsum" in candidate.source, 60)
     assert "tl.cumsum" in shrunk.source and len(shrunk.source) < len(program.source) / 3

@@ -185,6 +185,10 @@ class CompiledKernel:
         return self
 
 
+def max_shared_mem(device: int) -> int:
+    return int(driver.get_active().utils.get_device_properties(device)["max_shared_mem"])
+
+
 def make_backend(target: GPUTarget) -> BaseBackend:
     return BaseBackend(target)
 

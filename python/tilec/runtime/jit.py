@@ -120,6 +120,12 @@ class JITFunction(_core.Launchable, SourceFunction, KernelInterface[T]):
 
     _own_run = run
 
+    def preload(self, specialization_data: str) -> Any:
+        """Compiles the variant that a hook was once told of, ahead of its first launch."""
+        from ._preload import keywords_of
+
+        return self._kernel.compile(**keywords_of(self, specialization_data))
+
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Has `hook` called with the arguments of each launch."""
         self.pre_run_hooks.append(hook)
@@ -219,6 +225,16 @@ def _is_same_constant(new: object, old: object) -> bool:
     return new is old is not None or (isinstance(old, (int, float, str, dtype)) and repr(new) == repr(old))
 
 
+class _Variants(dict[int, Any]):
+    def __init__(self, function: JITFunction[Any]) -> None:
+        super().__init__(function._kernel.compiled)
+        self.function = function
+
+    def clear(self) -> None:
+        super().clear()
+        self.function._forget_variants()
+
+
 class _DeviceCaches:
     """Triton's view of a kernel's variants: `device_caches[device][0]` holds them, and `clear` drops them."""
 
@@ -226,7 +242,7 @@ class _DeviceCaches:
         self.function = function
 
     def __getitem__(self, device: object) -> tuple[dict[int, Any]]:
-        return (dict(self.function._kernel.compiled),)
+        return (_Variants(self.function),)
 
     def values(self) -> list[tuple[dict[int, Any]]]:
         return [self[0]]
