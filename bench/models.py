@@ -3,6 +3,8 @@
     python bench/models.py cuda [names...]    # tilec beside Triton
     python bench/models.py cpu [names...]     # tilec beside Inductor's C++ back end
 
+Each model and compiler gets a process, running train_model.py. For a GPU they all start at once, each on an equal
+share of the cores, and take turns on the GPU whenever one times something. For the CPU they run one by one.
 Needs the `transformers` package. The weights are random, so nothing is downloaded.
 """
 
@@ -14,83 +16,88 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 MODELS = ("gpt2", "bert", "llama", "resnet50")
-TOLERANCE = 2e-3  # on the norm of the difference, relative to that of eager's output or gradients
+CACHES = ("TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
+ROUNDS = 5
+TOLERANCE = 1e-4  # on the norm of the difference, relative to that of eager's output or gradients
 
 
-def build(name: str, device: str, layers: int):
-    import torch
-    import transformers
+class Trainer:
+    """A process of train_model.py, and the figures that it has given."""
 
-    batch, length = (8, 512) if device == "cuda" else (2, 128)
-    if name == "resnet50":
-        config = transformers.ResNetConfig(depths=[min(depth, layers) for depth in (3, 4, 6, 3)])
-        return transformers.ResNetModel(config), torch.randn(
-            4 * batch if device == "cuda" else batch, 3, 224, 224
+    def __init__(self, name: str, label: str, cores: list[int], args: argparse.Namespace) -> None:
+        self.label = label
+        self.figures: dict[str, Any] = {}
+        caches = {variable: str(args.folder / name / label / variable) for variable in CACHES}
+        command = [
+            *("taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable),
+            *(("-m", "tilec") if label == "tilec" else ()),
+            str(Path(__file__).with_name("train_model.py")),
+            *(name, args.device, str(args.layers), "cpp" if label == "C++" else "triton"),
+            str(args.folder / "turn"),
+        ]
+        self.process = subprocess.Popen(
+            command, env=os.environ | caches, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-    sizes = {
-        "hidden_size": 768,
-        "intermediate_size": 2048,
-        "num_attention_heads": 12,
-        "num_key_value_heads": 4,
-    }
-    config = {
-        "gpt2": lambda: transformers.GPT2Config(n_layer=layers, use_cache=False),
-        "bert": lambda: transformers.BertConfig(num_hidden_layers=layers),
-        "llama": lambda: transformers.LlamaConfig(num_hidden_layers=layers, use_cache=False, **sizes),
-    }[name]()
-    return transformers.AutoModel.from_config(config), torch.randint(config.vocab_size, (batch, length))
+
+    def request(self, job: str) -> None:
+        print(job, file=self.process.stdin, flush=True)
+
+    def answer(self) -> dict[str, Any]:
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        raise RuntimeError(f"the process for {self.label} failed")
+
+    def ask(self, job: str) -> dict[str, Any]:
+        self.request(job)
+        return self.answer()
+
+    def matches_eager(self) -> bool:
+        """Rounding moves a ResNet's inputs across the kinks of its ReLUs, so gradients get the slack that eager needs."""
+        slack = 3 * self.figures["eager_gradient_error"]
+        return self.figures["output_error"] <= TOLERANCE >= self.figures["gradient_error"] - slack
+
+    def summary(self) -> str:
+        return (
+            "step {step:.2f} ms (eager {eager:.2f}, generated kernels {generated:.2f}); "
+            "cold start {cold:.1f} s (compiling {compiling:.2f}, tuning {tuning:.2f}); errors {output_error:.0e} "
+            "and {gradient_error:.0e} (eager from float64 {eager_gradient_error:.0e})"
+        ).format(generated=sum(self.figures["kernels"].values()), **self.figures)
 
 
-def measure(name: str, device: str, layers: int) -> dict[str, float]:
-    import torch
-    from harness import error, wall_seconds
-    from torch._dynamo.utils import compilation_time_metrics
-
-    torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
-    model, inputs = build(name, device, layers)
-    model, inputs = model.to(device).eval(), inputs.to(device)  # no dropout, so that runs can be compared
-    weights = torch.randn_like(model(inputs).last_hidden_state)
-    compiled, results = torch.compile(model), {}
-
-    def step(run) -> None:
-        model.zero_grad()
-        results["output"] = run(inputs).last_hidden_state
-        (results["output"] * weights).sum().backward()
-
-    def outcome() -> list[torch.Tensor]:
-        return [results["output"].detach(), torch.cat([each.grad.flatten() for each in used])]
-
-    def spent_in(*phases: str) -> float:
-        return sum(sum(compilation_time_metrics.get(phase, ())) for phase in phases)
-
-    step(model)
-    used = [each for each in model.parameters() if each.grad is not None]
-    expected = outcome()
-    cold = wall_seconds(lambda: step(compiled), device)
-    wrong_by = max(map(error, outcome(), expected))
-    # Loading a graph's module waits for its kernels, and the first step outside the compiler tunes them.
-    on_graphs = spent_in("_compile.compile_inner", "backward._backward_impl")
-    on_kernels = spent_in("PyCodeCache.load_by_key_path") + cold - on_graphs
-    best, started = {"step": float("inf"), "eager": float("inf")}, time.perf_counter()
-    for round_number in range(50):
-        for label, run in (("step", compiled), ("eager", model)):
-            best[label] = min(best[label], wall_seconds(lambda run=run: step(run), device))
-        if round_number >= 2 and time.perf_counter() - started > 2:
-            break
-    return best | {"cold": cold, "kernels": on_kernels - best["step"], "error": wrong_by}
+def measure(trainers: list[Trainer], at_once: bool) -> None:
+    for trainer in trainers if at_once else ():
+        trainer.request("start")
+    for trainer in trainers:
+        trainer.figures |= trainer.answer() if at_once else trainer.ask("start")
+    for _ in range(ROUNDS):
+        for trainer in trainers:
+            for label, time in trainer.ask("time").items():
+                trainer.figures[label] = min(time, trainer.figures.get(label, time))
+    for trainer in trainers:
+        trainer.figures["kernels"] = trainer.ask("profile")
 
 
-def in_fresh_process(launcher: list[str], cpu_backend: str, arguments: list[str]) -> dict[str, float] | None:
-    with tempfile.TemporaryDirectory() as cache:
-        settings = dict.fromkeys(["TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], cache)
-        environment = os.environ | settings | {"CUDA_CACHE_DISABLE": "1"}
-        command = [sys.executable, *launcher, __file__, *arguments, "--measure", cpu_backend]
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
-    return json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else None
+def compare(name: str, shares: list[list[int]], args: argparse.Namespace) -> bool:
+    """Prints a model's figures, and says whether tilec's results were right."""
+    labels = ["tilec", "Triton" if args.device == "cuda" else "C++"]
+    ours, theirs = trainers = [Trainer(name, label, cores, args) for label, cores in zip(labels, shares)]
+    try:
+        measure(trainers, at_once=args.device == "cuda")
+    finally:
+        for trainer in trainers:
+            trainer.process.communicate()
+    lines = [f"{name:9} {trainer.label:7} {trainer.summary()}" for trainer in trainers]
+    if args.kernels:
+        for kernel, time in sorted(ours.figures["kernels"].items(), key=lambda item: -item[1]):
+            beside = theirs.figures["kernels"].get(kernel)
+            lines.append(f"    {time:8.3f} ms {f'{beside / time:5.2f}x' if beside else '':6} {kernel}")
+    print(*lines, sep="\n", flush=True)
+    return ours.matches_eager()
 
 
 def main() -> int:
@@ -98,30 +105,19 @@ def main() -> int:
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--layers", type=int, default=12, help="at most this many in a stack (default: 12)")
-    parser.add_argument("--measure", metavar="CPU_BACKEND", help="measure one model in this process")
+    parser.add_argument("--kernels", action="store_true", help="list each generated kernel's time in a step")
+    parser.add_argument("--folder", type=Path, help="keep the caches, with the kernels' sources, here")
     args = parser.parse_intermixed_args()
-    if args.measure:
-        from torch._inductor import config
 
-        config.cpu_backend = args.measure
-        print(json.dumps(measure(args.names[0], args.device, args.layers)))
-        return 0
-
-    failures = 0
-    for name in args.names:
-        arguments = [args.device, name, f"--layers={args.layers}"]
-        for label, launcher, cpu_backend in [
-            ("tilec", ["-m", "tilec"], "triton"),
-            ("Triton" if args.device == "cuda" else "C++", [], "cpp"),
-        ]:
-            row = in_fresh_process(launcher, cpu_backend, arguments)
-            failures += label == "tilec" and (row is None or not row["error"] <= TOLERANCE)
-            figures = row and (
-                f"step {1e3 * row['step']:8.2f} ms, {row['eager'] / row['step']:.2f}x eager; "
-                f"cold start {row['cold']:5.1f} s, on kernels {row['kernels']:5.1f} s; error {row['error']:.1e}"
-            )
-            print(f"{name:9} {label:7} {figures or 'FAILED'}", flush=True)
-    return 1 if failures else 0
+    cores, count = sorted(os.sched_getaffinity(0)), 2 * len(args.names)
+    share = len(cores) // count if args.device == "cuda" else 0
+    shares = [cores[index * share : (index + 1) * share] or cores for index in range(count)]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(count if share else 1) as threads:
+        args.folder = args.folder or Path(folder)
+        args.folder.mkdir(parents=True, exist_ok=True)
+        pairs = zip(shares[::2], shares[1::2])
+        are_right = list(threads.map(lambda name, pair: compare(name, pair, args), args.names, pairs))
+    return 0 if all(are_right) else 1
 
 
 if __name__ == "__main__":
