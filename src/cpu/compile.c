@@ -72,6 +72,7 @@ CpuKernel cpu_compile(const Function *function, CpuTarget target)
         is_on(target.disabled, REWRITE_MERGE_PROGRAMS) ? merge_programs(lowered, limits, &merge) : NULL;
     if (merged != NULL)
         lowered = tidied(merged);
+    lowered = tidied(straighten(lowered));
     if (is_on(target.disabled, REWRITE_SPLIT_REDUCTIONS))
         lowered = tidied(slice_loop(lowered, &kernel.partial_bytes));
     lowered = tidied(convert_dot_operands(lowered, target));

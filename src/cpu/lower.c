@@ -110,7 +110,6 @@ static OpLowering *const lowerings_of_tiles[OP_COUNT] = {
     [OP_LOAD] = lower_lane_by_lane,
     [OP_ATOMIC] = lower_lane_by_lane,
     [OP_COMPARE_AND_SWAP] = lower_lane_by_lane,
-    [OP_ASSERT] = lower_lane_by_lane,
     [OP_MAP] = lower_lane_by_lane,
     [OP_HISTOGRAM] = lower_histogram,
     [OP_REDUCE] = lower_reduce,

@@ -11,6 +11,9 @@ static inline int lane_count(CpuTarget target)
     return target.vectors == CPU_AVX512 ? 16 : target.vectors == CPU_AVX2 ? 8 : 4;
 }
 
+/* Asserts once for a whole tile, and turns short branches that give tiles into selections. */
+Function *straighten(const Function *function);
+
 /* Makes a loop that only accumulates ready to be shared among threads, and then sets `partial_bytes`. */
 Function *slice_loop(Function *function, size_t *partial_bytes);
 

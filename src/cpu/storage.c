@@ -122,10 +122,26 @@ static void set_plan(Planner *planner, const Value *value, TilePlan tile)
     planner->plan.tiles[value->id] = is_scalar ? (TilePlan){.is_free = true, .natural_axis = NO_AXIS} : tile;
 }
 
+/* A carried tile is likely to meet the tiles of its shape that the loop loads. A product has its own say. */
+static int carried_axis(const Planner *planner, const Block *body, const Type *type)
+{
+    int axis = NO_AXIS;
+    FOR_EACH_OP (op, body) {
+        if (op->opcode == OP_DOT)
+            return NO_AXIS;
+        if (axis == NO_AXIS && op->opcode == OP_LOAD && same_shape(op->results[0]->type, type))
+            axis = adjacent_axis(planner->facts, op->operands[0]);
+    }
+    return axis;
+}
+
 static void go_forward(Planner *planner, const Block *block)
 {
-    for (int i = 0; i < block->arguments.count; i++)
-        set_plan(planner, block->arguments.items[i], (TilePlan){true, .cost = 1, .natural_axis = NO_AXIS});
+    for (int i = 0; i < block->arguments.count; i++) {
+        const Value *argument = block->arguments.items[i];
+        set_plan(planner, argument,
+                 (TilePlan){true, .cost = 1, .natural_axis = carried_axis(planner, block, argument->type)});
+    }
     FOR_EACH_OP (op, block) {
         Positions *positions = NEW(planner->context, Positions);
         map_put_pointer(planner->context, &planner->plan.positions, op, positions);

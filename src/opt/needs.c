@@ -39,7 +39,8 @@ static const Value *bound_along(const Value *mask, int axis, int depth)
         return element_count(mask->type) == mask->type->shape[axis] && splat_source(op->operands[1]) ? mask
                                                                                                      : NULL;
     const Value *bound = NULL;
-    for (int i = 0; i < op->operand_count && bound == NULL; i++)
+    /* The last term first: that is where merged programs say how many of them were asked for. */
+    for (int i = op->operand_count - 1; i >= 0 && bound == NULL; i--)
         if (op->opcode == OP_AND || op_has_trait(op, TRAIT_MOVES_DATA))
             bound = bound_along(op->operands[i], axis_in_operand(op, axis), depth - 1);
     return bound;
@@ -73,18 +74,27 @@ static int same_axis(const Op *op, int operand, int axis)
     }
 }
 
-static void pass_through_op(NeedTable *table, const Op *op)
+static void pass_through_result(NeedTable *table, const Op *op, const Value *result)
 {
-    bool is_simple = op->result_count == 1 && op_effects(op) == 0;
+    if (result->type->rank > 0 && table->by_id[result->id] == NULL)
+        return;
     for (int i = 0; i < op->operand_count; i++) {
         const Value *where[MAX_RANK] = {0};
-        if (is_simple && op->results[0]->type->rank > 0 && table->by_id[op->results[0]->id] == NULL)
-            return;
-        for (int axis = 0; is_simple && axis < op->results[0]->type->rank; axis++)
+        for (int axis = 0; axis < result->type->rank; axis++)
             if (same_axis(op, i, axis) != NO_AXIS)
-                where[same_axis(op, i, axis)] = needed_where(table, op->results[0], axis);
+                where[same_axis(op, i, axis)] = needed_where(table, result, axis);
         add_need(table, op->operands[i], where);
     }
+}
+
+static void pass_through_op(NeedTable *table, const Op *op)
+{
+    static const Value *const everywhere[MAX_RANK];
+    bool is_simple = op_effects(op) == 0 && (op->result_count == 1 || op->opcode == OP_REDUCE);
+    for (int i = 0; is_simple && i < op->result_count; i++)
+        pass_through_result(table, op, op->results[i]);
+    for (int i = 0; !is_simple && i < op->operand_count; i++)
+        add_need(table, op->operands[i], everywhere);
 }
 
 /* A condition from inside a loop says nothing of what another iteration needs. */
