@@ -35,7 +35,6 @@ static bool fails_with(Context *context, tilec_status status, const char *words)
 
 static void test_a_launch_reaches_the_callers_stream(Context *context)
 {
-    mock.argument_count = 4;
     CHECK(launch_on(load_kernel(context, ADD_SOURCE), 0, NULL) == TILEC_OK);
     CHECK(mock.launches == 1 && mock.config.stream == memory && strcmp(mock.target, "sm_90a") == 0);
     CHECK(mock.config.grid[0] == 2 && mock.config.grid[1] == 1 && mock.config.block[0] == 64);
@@ -213,14 +212,12 @@ static BuiltFunction *build_and_load(Context *context, tilec_kernel *kernel, con
 /* The plan as C must ask of the driver just what the plan does when the runtime evaluates it. */
 static void compare_with_built(Context *context, const char *source, const char *grid, int rows, int columns)
 {
-    static char scratch[32 << 20];
     tilec_kernel *kernel = load_kernel(context, source);
     tilec_value out = on_gpu(0), x = on_gpu(0);
     out.as.tensor.size = 16;
     x.as.tensor.data = memory + 16;
     tilec_call call = CALL(out, x, INTEGER(rows), INTEGER(columns));
     call.grid_text = grid;
-    mock.argument_count = 4;
     mock.digest = 0;
     CHECK(tilec_launch(kernel, &call, NULL, NULL) == TILEC_OK);
     uint64_t launched = mock.digest;
@@ -228,8 +225,9 @@ static void compare_with_built(Context *context, const char *source, const char 
     CudaScope scope;
     ENSURE(context, cuda_enter(0, &scope, NULL) == TILEC_OK);
     mock.digest = 0;
-    CHECK(build_and_load(context, kernel, &call)(&(BuiltRun){scratch, sizeof scratch}, memory, memory + 16,
-                                                 rows, columns) == 0);
+    BuiltRun with_same_scratch = {mock.last_allocation, SIZE_MAX};
+    CHECK(build_and_load(context, kernel, &call)(&with_same_scratch, memory, memory + 16, rows, columns) ==
+          0);
     CHECK(mock.digest == launched);
 }
 

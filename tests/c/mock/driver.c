@@ -33,6 +33,12 @@ static void digest(const void *bytes, size_t size)
         mock.digest = (mock.digest * 1000003) + ((const unsigned char *)bytes)[i];
 }
 
+void mock_print_use(void)
+{
+    printf("opened %d launched on %d\n", mock.opened_devices, mock.launch_device);
+    fflush(stdout);
+}
+
 CudaResult cuDriverGetVersion(int *version)
 {
     *version = mock.version;
@@ -70,6 +76,7 @@ CudaResult cuDeviceGetAttribute(int *value, int attribute, int device)
 CudaResult cuDevicePrimaryCtxRetain(void **context, int device)
 {
     *context = &contexts[device];
+    mock.opened_devices |= 1 << device;
     return CUDA_OK;
 }
 CudaResult cuCtxGetCurrent(void **context)
@@ -179,7 +186,11 @@ CudaResult cuLaunchKernelEx(const CudaLaunchConfig *config, void *function, void
     snprintf(mock.target, sizeof mock.target, "%.*s", (int)strcspn(target, "\n"), target);
     mock.launches++;
     mock.config = *config;
-    for (int i = 0; i < mock.argument_count; i++)
+    memset(mock.arguments, 0, sizeof mock.arguments);
+    const char *parameter = function;
+    for (size_t i = 0; i < sizeof mock.arguments / sizeof *mock.arguments &&
+                       (parameter = strstr(parameter + 1, "\n.param .b")) != NULL;
+         i++)
         memcpy(&mock.arguments[i], arguments[i], sizeof *mock.arguments);
     digest(function, strlen(function));
     digest(config, offsetof(CudaLaunchConfig, shared_bytes) + sizeof config->shared_bytes);
@@ -208,7 +219,8 @@ CudaResult cuMemAlloc_v2(CudaPointer *memory, size_t size)
         return CUDA_OUT_OF_MEMORY;
     NEED_CONTEXT();
     mock.allocations++;
-    *memory = (uintptr_t)malloc(size);
+    mock.last_allocation = aligned_alloc(256, (size + 255) / 256 * 256);
+    *memory = (uintptr_t)mock.last_allocation;
     return CUDA_OK;
 }
 

@@ -13,14 +13,15 @@ typedef struct MockDriver {
     CudaResult assembly_result, launch_result;
     char assembly_errors[64];
     bool is_capturing;
-    uint64_t capture;   /* its identity */
-    int argument_count; /* how many to note, each as 32 bits */
+    uint64_t capture; /* its identity */
 
     /* Read by a test. */
     atomic_int modules, allocations, launches, unsafe_calls;
+    atomic_int opened_devices; /* a bit for each that has a context */
+    void *last_allocation;
     int launch_device;
     CudaLaunchConfig config;
-    uint32_t arguments[8];
+    uint32_t arguments[8]; /* the low bits of each */
     char target[16];
     int map_count, fill_count;
     uint64_t digest; /* of every launch, tensor map and fill so far */
@@ -30,6 +31,9 @@ typedef struct MockDriver {
 
 #pragma GCC visibility push(default)
 extern MockDriver mock;
+
+/* For tests in Python. */
+void mock_print_use(void);
 
 #define AS_PROTOTYPE(name, symbol, parameters) CudaResult symbol parameters;
 CUDA_FUNCTIONS(AS_PROTOTYPE)
