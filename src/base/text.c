@@ -1,7 +1,41 @@
 #include "base/text.h"
 
+#include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+static locale_t plain_locale;
+
+static void make_plain_locale(void)
+{
+    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+/* Returns the thread's own locale, to go back to. */
+static locale_t use_plain_locale(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_plain_locale);
+    return uselocale(plain_locale);
+}
+
+PRINTF_LIKE(3, 0) static int format_plainly(char *bytes, size_t size, const char *format, va_list arguments)
+{
+    locale_t own = use_plain_locale();
+    int length = vsnprintf(bytes, size, format, arguments);
+    uselocale(own);
+    return length;
+}
+
+double string_to_real(const char *string, char **end)
+{
+    locale_t own = use_plain_locale();
+    double real = strtod(string, end);
+    uselocale(own);
+    return real;
+}
 
 /* Makes room for `more` bytes and a NUL. */
 static void make_room(Text *text, size_t more)
@@ -35,12 +69,12 @@ void text_vprintf(Text *text, const char *format, va_list arguments)
     make_room(text, 0);
     va_list first_try;
     va_copy(first_try, arguments);
-    int length = vsnprintf(text->bytes + text->length, text->capacity - text->length, format, first_try);
+    int length = format_plainly(text->bytes + text->length, text->capacity - text->length, format, first_try);
     va_end(first_try);
     ENSURE(text->context, length >= 0);
     if (text->length + (size_t)length >= text->capacity) {
         make_room(text, (size_t)length);
-        vsnprintf(text->bytes + text->length, text->capacity - text->length, format, arguments);
+        format_plainly(text->bytes + text->length, text->capacity - text->length, format, arguments);
     }
     text->length += (size_t)length;
 }

@@ -1,4 +1,5 @@
-/* Text that grows, in a context. Start one as `(Text){.context = context}`. */
+/* Text that grows, in a context. Start one as `(Text){.context = context}`. Numbers are written and read as in
+ * the "C" locale, whatever the program's is. */
 #ifndef TILEC_BASE_TEXT_H
 #define TILEC_BASE_TEXT_H
 
@@ -26,5 +27,8 @@ const char *text_string(const Text *text);
 /* Strings that live as long as the context. */
 const char *string_copy(Context *context, const char *bytes, size_t length);
 const char *string_printf(Context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* As `strtod`. */
+double string_to_real(const char *string, char **end);
 
 #endif

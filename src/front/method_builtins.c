@@ -1,15 +1,13 @@
 /* Those methods of strings and tuples that prelude/methods.py writes the rest with. */
 #include "front/builtin.h"
 
-#include <ctype.h>
-
 static const Object *change_case(Front *front, const Call *call)
 {
     const char *text = string_argument(front, call, 0);
     char *changed = COPY_ARRAY(front->context, char, text, strlen(text) + 1);
     for (char *next = changed; *next != '\0'; next++)
-        if ((unsigned char)*next < 0x80)
-            *next = (char)(call->builtin->variant ? toupper(*next) : tolower(*next));
+        if (call->builtin->variant ? *next >= 'a' && *next <= 'z' : *next >= 'A' && *next <= 'Z')
+            *next ^= 'a' ^ 'A';
     return object_string(front, changed);
 }
 

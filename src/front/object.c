@@ -191,14 +191,14 @@ static const char *float_text(Front *front, double real)
 {
     if (!isfinite(real))
         return isnan(real) ? "nan" : real < 0 ? "-inf" : "inf";
-    char text[32];
+    const char *text;
     int decimals = -1;
     do
-        snprintf(text, sizeof text, "%.*e", ++decimals, real);
-    while (decimals < 16 && strtod(text, NULL) != real);
+        text = string_printf(front->context, "%.*e", ++decimals, real);
+    while (decimals < 16 && string_to_real(text, NULL) != real);
     int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= 16)
-        return string_printf(front->context, "%s", text);
+        return text;
     return string_printf(front->context, "%.*f", MAX(decimals - exponent, 1), real);
 }
 

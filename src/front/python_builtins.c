@@ -61,7 +61,7 @@ static const Object *python_float(Front *front, const Call *call)
     if (object->kind != OBJECT_STRING)
         return converted_by_host(front, call);
     char *end;
-    double real = strtod(object->text, &end);
+    double real = string_to_real(object->text, &end);
     return end != object->text && *end == '\0' ? object_float(front, real) : converted_by_host(front, call);
 }
 

@@ -30,24 +30,12 @@ static void read_integer(Node *node, const char *digits, int base)
     node->integer.value = (__int128)value;
 }
 
-/* Moves the point into the exponent, since `strtod` reads a point as the locale writes it. */
 static double read_real(Context *context, const char *at)
 {
-    enum { EXPONENT_LIMIT = 100000000 }; /* beyond any that the digits of one source could make up for */
     Text plain = {.context = context};
-    int shift = 0, exponent = 0;
-    for (bool after_point = false; digit_value(*at) < 10 || *at == '.' || *at == '_'; at++) {
-        after_point |= *at == '.';
-        if (digit_value(*at) < 10) {
-            text_append_bytes(&plain, at, 1);
-            shift += after_point;
-        }
-    }
-    for (const char *digit = at; *digit != '\0'; digit++)
-        if (digit_value(*digit) < 10)
-            exponent = MIN(exponent * 10 + digit_value(*digit), EXPONENT_LIMIT);
-    text_printf(&plain, "e%d", (strchr(at, '-') != NULL ? -exponent : exponent) - shift);
-    return strtod(text_string(&plain), NULL);
+    for (; *at != '\0'; at++)
+        text_append_bytes(&plain, at, *at != '_');
+    return string_to_real(text_string(&plain), NULL);
 }
 
 const Node *parse_number(Parser *parser)

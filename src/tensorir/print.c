@@ -65,7 +65,8 @@ static void print_constant(Text *text, const TirExpr *expr)
         text_printf(text, "T.%s(\"%s\")", type, isnan(expr->real) ? "nan" : expr->real > 0 ? "inf" : "-inf");
     } else if (expr->op == TIR_REAL) {
         const char *digits = "";
-        for (int count = 6; count <= 17 && (count == 6 || strtod(digits, NULL) != expr->real); count++)
+        for (int count = 6; count <= 17 && (count == 6 || string_to_real(digits, NULL) != expr->real);
+             count++)
             digits = string_printf(text->context, "%.*g", count, expr->real);
         text_printf(text, "T.%s(%s%s)", type, digits, strpbrk(digits, ".e") != NULL ? "" : ".0");
     } else if (expr->dtype == TILEC_BOOL) {

@@ -268,7 +268,7 @@ static TirExpr *call_node(Reader *reader, const Call *call, const char *name, ti
 static TirExpr *convert(Reader *reader, tilec_dtype dtype, Item item)
 {
     if (item.kind == ITEM_STRING && tir_is_float(dtype))
-        return tir_real(reader->context, dtype, strtod(item.text, NULL));
+        return tir_real(reader->context, dtype, string_to_real(item.text, NULL));
     TirExpr *value = tir_as_expression(reader, item);
     if (item.kind == ITEM_NUMBER && value->op == TIR_REAL && !tir_is_float(dtype) && value->real > -0x1p63 &&
         value->real < 0x1p63)
