@@ -138,6 +138,13 @@ class Autotuner(KernelInterface[Any]):
             self._innermost = self._innermost.fn
         self.base_fn = self._innermost.fn
 
+    def __getstate__(self) -> dict[str, Any]:
+        """As in a pickled JITFunction, the Python function stays behind: its name is the kernel's now."""
+        return vars(self) | {"base_fn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, base_fn=state["_innermost"].fn)
+
     @property
     def nargs(self) -> Arguments | None:
         """The positional arguments, by name, of the launch that this thread is tuning."""
@@ -218,7 +225,9 @@ class Autotuner(KernelInterface[Any]):
         self.configs_timings = dict(zip(configs, times))
         self.bench_time = time.perf_counter() - started
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
-            print(f"Tuned {self.base_fn.__name__} for {key} in {self.bench_time:.2f} s; best config: {best}")
+            print(
+                f"Tuned {self._innermost.__name__} for {key} in {self.bench_time:.2f} s; best config: {best}"
+            )
         return best
 
     def _can_leave_to_library(self) -> bool:
@@ -330,7 +339,7 @@ class _Contest:
 
     def progress(self, done: int, total: int) -> None:
         if time.perf_counter() - self.started > self.QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
-            self._show(f"tuning {self.tuner.base_fn.__name__}: {done} of {total}")
+            self._show(f"tuning {self.tuner._innermost.__name__}: {done} of {total}")
 
     def _show(self, line: str) -> None:
         if line != self.progress_line:
