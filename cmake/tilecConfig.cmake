@@ -15,6 +15,9 @@ function(tilec_add_kernels name)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels/${name})
   set(sources ${ARGN})
   list(FILTER sources INCLUDE REGEX "\\.py$")
+  if(";${ARGN}" MATCHES ";--tuning-file[;=]([^;]+)")
+    list(APPEND sources ${CMAKE_MATCH_1})
+  endif()
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels)
   add_custom_command(OUTPUT ${stem}.c ${stem}.h DEPENDS ${sources} tilec::program VERBATIM
     COMMAND tilec::program build --output ${stem} ${ARGN}

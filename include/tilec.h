@@ -337,6 +337,9 @@ typedef struct tilec_build_request {
     size_t entry_count;
     const char *const *targets; /* CPUs or GPUs, the best first; by default avx512, avx2 and portable */
     size_t target_count;
+    /* Optional: what `tilec_tuning_export` gave. A kernel with @autotune gets each configuration that won
+     * there, and runs the one whose key is nearest. */
+    const char *tuning_records;
 } tilec_build_request;
 
 /* Gives a C file and its header, each for `tilec_free`, whose functions need nothing of tilec's to run. */

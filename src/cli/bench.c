@@ -57,7 +57,7 @@ static tilec_value blank_tensor(tilec_dtype dtype, size_t size)
 static void touch_pages(const tilec_value *values, size_t count)
 {
     for (const tilec_value *value = values; value < values + count; value++) {
-        if (value->kind == TILEC_VALUE_TUPLE)
+        if (has_items(value))
             touch_pages(value->as.tuple.items, value->as.tuple.count);
         for (size_t at = 0; value->kind == TILEC_VALUE_TENSOR && at < value->as.tensor.size; at += PAGE_BYTES)
             ((volatile char *)value->as.tensor.data)[at] |= 0;
@@ -148,9 +148,8 @@ static double tensor_bytes(const tilec_value *values, size_t count)
     double total = 0;
     for (const tilec_value *value = values; value < values + count; value++)
         total += value->kind == TILEC_VALUE_TENSOR ? (double)value->as.tensor.size
-                 : value->kind == TILEC_VALUE_TUPLE
-                     ? tensor_bytes(value->as.tuple.items, value->as.tuple.count)
-                     : 0;
+                 : has_items(value) ? tensor_bytes(value->as.tuple.items, value->as.tuple.count)
+                                    : 0;
     return total;
 }
 

@@ -100,6 +100,11 @@ static void note_shared_options(Request *request, const Options *options)
     request->stem = options->output != NULL ? options->output : request->stem;
     if (options->target != NULL)
         set_targets(&request->build, options->target);
+    if (options->tuning_file != NULL) {
+        size_t size;
+        const char *bytes = read_file(options->tuning_file, &size);
+        request->build.tuning_records = copy_text(bytes, size);
+    }
 }
 
 static void read_command_line(Request *request, int count, char **words)
@@ -124,7 +129,7 @@ static bool have_same_types(const tilec_value *a, const tilec_value *b, size_t c
     bool are_same = true;
     for (size_t i = 0; are_same && i < count; i++)
         are_same = a[i].kind == b[i].kind && a[i].dtype == b[i].dtype &&
-                   (a[i].kind != TILEC_VALUE_TUPLE ||
+                   (!has_items(&a[i]) ||
                     (a[i].as.tuple.count == b[i].as.tuple.count &&
                      have_same_types(a[i].as.tuple.items, b[i].as.tuple.items, a[i].as.tuple.count)));
     return are_same;

@@ -40,6 +40,9 @@ void print_json_string(const char *text);
 /* `NAME=VALUE` or `VALUE`. A tensor's memory is the host's, in row-major order. */
 tilec_value parse_argument(const char *word);
 
+/* Whether it is a tuple or a descriptor. */
+bool has_items(const tilec_value *value);
+
 Array array_of(const tilec_value *tensor);
 
 /* ---- show.c ---- */

@@ -16,7 +16,8 @@ static const char *choose_style(const Options *options)
         const char *extension = strrchr(options->output, '.');
         return extension != NULL && strcmp(extension, ".svg") == 0 ? "svg" : "text";
     }
-    return isatty(STDOUT_FILENO) && getenv("NO_COLOR") == NULL ? "color" : "text";
+    const char *no_color = getenv("NO_COLOR");
+    return isatty(STDOUT_FILENO) && (no_color == NULL || no_color[0] == '\0') ? "color" : "text";
 }
 
 void draw_layout_command(const Options *options)

@@ -54,7 +54,7 @@ Job prepare_job(const Options *options)
 
 /* ---- run ---- */
 
-/* The tensor given for a parameter, or NULL. */
+/* The tensor given for a parameter, by itself or in a descriptor; or NULL. */
 static tilec_value *find_tensor(const Job *job, const char *name)
 {
     const tilec_definition *definition = tilec_kernel_definition(job->kernel);
@@ -63,6 +63,8 @@ static tilec_value *find_tensor(const Job *job, const char *name)
         const char *its_name = argument->name != NULL            ? argument->name
                                : i < definition->parameter_count ? definition->parameters[i].name
                                                                  : "";
+        if (argument->kind == TILEC_VALUE_DESCRIPTOR)
+            argument = (tilec_value *)argument->as.tuple.items;
         if (argument->kind == TILEC_VALUE_TENSOR && strcmp(its_name, name) == 0)
             return argument;
     }
@@ -84,7 +86,7 @@ static tilec_value *tensor_to_save(const Job *job, const char *request)
 void move_to_gpu(tilec_value *values, size_t count, tilec_device device)
 {
     for (tilec_value *value = values; value < values + count; value++) {
-        if (value->kind == TILEC_VALUE_TUPLE)
+        if (has_items(value))
             move_to_gpu((tilec_value *)value->as.tuple.items, value->as.tuple.count, device);
         if (value->kind != TILEC_VALUE_TENSOR)
             continue;

@@ -10,6 +10,8 @@
     "  x.npy                 a tensor from a file, which is never changed\n"                  \
     "  'float32[64,128]'     a tensor of zeros\n"                                             \
     "  'bfloat16(x.npy)'     a file's bytes as another type of the same width\n"              \
+    "  'descriptor(x.npy,(64,64))'\n"                                                         \
+    "                        a tensor descriptor, with its block's shape\n"                   \
     "  3  -0.5  'int64(3)'   numbers: int32 (or int64, if need be) and float32 unless told\n" \
     "  True  False  None  float16  relu  '(1,2)'\n"                                           \
     "                        other constants: a type, a string (in quotes unless one word), a tuple\n"
@@ -91,6 +93,8 @@ static const struct OptionInfo {
     {COMMAND_BUILD, "--output", "STEM", "write STEM.c and STEM.h", FIELD(output)},
     {COMMAND_BUILD, "--recorded", NULL,
      "the file is not Python, but a list of launches that TILEC_RECORD wrote", FIELD(recorded)},
+    {COMMAND_BUILD, "--tuning-file", "FILE", "for @autotune: the records that `tilec cache --export` wrote",
+     FIELD(tuning_file)},
     {COMMAND_BUILD, "--name", "NAME", "the function's name in C, if not the kernel's", FIELD(name)},
     {COMMAND_BUILD, "--when", "CONDITION", "when this version may run: 'n <= 4096'", FIELD(when)},
     {COMMAND_BUILD, "--target", "LIST", "avx512,avx2,portable (the default), or GPUs such as sm_90,sm_80",
@@ -109,7 +113,8 @@ static const struct OptionInfo {
     {COMPILING, "--reorder-sums", NULL, "let long sums be split among programs", FIELD(reorder_sums)},
     {COMMAND_RUN, "--check", NULL, "look for bad accesses and other faults, as TILEC_CHECK=1 does",
      FIELD(check)},
-    {COMMAND_CACHE, "--export", "FILE", "write the tuning records, for TILEC_TUNING_FILE", FIELD(export)},
+    {COMMAND_CACHE, "--export", "FILE", "write the tuning records, for TILEC_TUNING_FILE or a build",
+     FIELD(export)},
     {COMMAND_CACHE, "--clear", NULL, "delete everything in it", FIELD(clear)},
     {0},
 };

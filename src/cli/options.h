@@ -25,7 +25,8 @@ typedef struct Words {
 typedef struct Options {
     Command command;
     Words operands, saves;
-    const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *recorded, *export;
+    const char *kernel, *grid, *device, *target, *format, *output, *name, *when, *export;
+    const char *recorded, *tuning_file;
     const char *num_warps, *num_stages, *num_ctas;
     const char *bits, *access, *schedule, *bytes, *flops, *json;
     const char *debug, *no_fp_fusion, *reorder_sums, *check, *clear;

@@ -30,6 +30,11 @@ static tilec_value tensor_of(const Array *array)
     };
 }
 
+bool has_items(const tilec_value *value)
+{
+    return value->kind == TILEC_VALUE_TUPLE || value->kind == TILEC_VALUE_DESCRIPTOR;
+}
+
 Array array_of(const tilec_value *tensor)
 {
     Array array = {element_type_of(tensor->dtype), tensor->as.tensor.rank, .data = tensor->as.tensor.data};
@@ -114,19 +119,74 @@ static tilec_value parse_typed(const ElementType *type, const char *rest)
 
 static tilec_value parse_value(const char *text, int depth);
 
+/* Gives the text up to the next comma outside brackets, and moves past it. NULL at the end. */
+static const char *next_item(const char **text)
+{
+    const char *begin = *text + strspn(*text, ", "), *at = begin;
+    for (int open = 0; *at != '\0' && (open > 0 || *at != ','); at++)
+        open += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
+    *text = at;
+    return at > begin ? copy_text(begin, (size_t)(at - begin)) : NULL;
+}
+
+static tilec_value tuple_of(const tilec_value *items, size_t count)
+{
+    return (tilec_value){.kind = TILEC_VALUE_TUPLE, .as.tuple = {items, count}};
+}
+
 static tilec_value parse_tuple(const char *text, int depth)
 {
-    if (depth == MAX_TUPLE_DEPTH)
+    if (depth >= MAX_TUPLE_DEPTH)
         quit(EXIT_USAGE, "tuples may nest at most %d deep", MAX_TUPLE_DEPTH);
     tilec_value *items = reserve(strlen(text) / 2 + 1, sizeof *items);
     size_t count = 0;
-    for (text += strspn(text, " "); *text != '\0'; text += strspn(text, ", ")) {
-        const char *begin = text;
-        for (int open = 0; *text != '\0' && (open > 0 || *text != ','); text++)
-            open += (*text == '(' || *text == '[') - (*text == ')' || *text == ']');
-        items[count++] = parse_value(copy_text(begin, (size_t)(text - begin)), depth + 1);
+    for (const char *item; (item = next_item(&text)) != NULL;)
+        items[count++] = parse_value(item, depth + 1);
+    return tuple_of(items, count);
+}
+
+enum { BASE, SHAPE, STRIDES, BLOCK_SHAPE, PADDING, LAYOUT, DESCRIPTOR_FIELDS };
+
+static void describe_whole_tensor(tilec_value *fields)
+{
+    size_t rank = (size_t)fields[BASE].as.tensor.rank;
+    tilec_value *numbers = reserve(2 * rank, sizeof *numbers);
+    uint64_t stride = 1;
+    for (size_t axis = rank; axis-- > 0;) {
+        int64_t extent = fields[BASE].as.tensor.shape[axis];
+        numbers[axis] = (tilec_value){.kind = TILEC_VALUE_INT, .as.integer = extent};
+        numbers[rank + axis] = (tilec_value){.kind = TILEC_VALUE_INT, .as.integer = (int64_t)stride};
+        stride *= (uint64_t)extent;
     }
-    return (tilec_value){.kind = TILEC_VALUE_TUPLE, .as.tuple = {items, count}};
+    fields[SHAPE] = tuple_of(numbers, rank);
+    fields[STRIDES] = tuple_of(numbers + rank, rank);
+}
+
+/* A tensor, maybe a shape and strides, a block's shape, then in any order a padding and Gluon's layout. */
+static tilec_value parse_descriptor(const char *text, int depth)
+{
+    tilec_value *fields = reserve(DESCRIPTOR_FIELDS, sizeof *fields);
+    const char *item = next_item(&text);
+    if (item != NULL && depth < MAX_TUPLE_DEPTH)
+        fields[BASE] = parse_value(item, depth + 1);
+    fields[PADDING] = (tilec_value){.kind = TILEC_VALUE_STRING, .as.string = "zero"};
+    int next = SHAPE;
+    while ((item = next_item(&text)) != NULL) {
+        if (item[0] == '(' && next <= BLOCK_SHAPE)
+            fields[next++] = parse_value(item, depth + 1);
+        else if (strcmp(item, "nan") == 0 || strcmp(item, "zero") == 0)
+            fields[PADDING].as.string = item;
+        else
+            fields[LAYOUT] = (tilec_value){.kind = TILEC_VALUE_OBJECT, .as.object = {(void *)item, item}};
+    }
+    if (fields[BASE].kind != TILEC_VALUE_TENSOR || (next != SHAPE + 1 && next != BLOCK_SHAPE + 1))
+        quit(EXIT_USAGE, "a descriptor needs a tensor and a block's shape: 'descriptor(x.npy,(64,64))'");
+    if (next == SHAPE + 1) {
+        fields[BLOCK_SHAPE] = fields[SHAPE];
+        describe_whole_tensor(fields);
+    }
+    size_t count = fields[LAYOUT].kind == TILEC_VALUE_DEFAULT ? LAYOUT : DESCRIPTOR_FIELDS;
+    return (tilec_value){.kind = TILEC_VALUE_DESCRIPTOR, .as.tuple = {fields, count}};
 }
 
 static tilec_value parse_value(const char *text, int depth)
@@ -143,6 +203,8 @@ static tilec_value parse_value(const char *text, int depth)
         return load_tensor(text, NULL);
     if (text[0] == '(' && ends_with(text, ")"))
         return parse_tuple(inside(text), depth);
+    if (strncmp(text, "descriptor(", strlen("descriptor(")) == 0 && ends_with(text, ")"))
+        return parse_descriptor(inside(text + word), depth);
 
     tilec_value value = type != NULL ? parse_typed(type, text + word) : parse_number(text);
     if (value.kind != TILEC_VALUE_DEFAULT)

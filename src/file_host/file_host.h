@@ -44,7 +44,11 @@ typedef struct FileKernel {
 /* Finds the jit function `name`; or, if that is NULL, the only one that no other refers to. */
 const FileKernel *file_host_kernel(FileHost *host, const char *name);
 
-/* The value of one of a kernel's heuristics. `arguments` is a TUPLE with names. */
-tilec_object file_heuristic_value(const FileKernel *kernel, int index, const tilec_object *arguments);
+/* The expression that one of a kernel's heuristics returns. */
+const struct Node *file_heuristic_expression(const FileKernel *kernel, int index);
+
+/* The value of that expression, or of a part of it. `arguments` is a TUPLE with names. */
+tilec_object file_heuristic_value(const FileKernel *kernel, int index, const struct Node *part,
+                                  const tilec_object *arguments);
 
 #endif

@@ -261,19 +261,30 @@ static void read_heuristics(FileKernel *kernel, Place place, const Node *decorat
     }
 }
 
-tilec_object file_heuristic_value(const FileKernel *kernel, int index, const tilec_object *arguments)
+static const Node *function_of_rule(const FileKernel *kernel, int index)
 {
     Place place = *(const Place *)kernel->function.handle, anywhere = place;
-    Context *context = place.scope->host->context;
     const Node *rule = see_through(&anywhere, kernel->heuristics.items[index].rule);
     if ((rule->kind != NODE_LAMBDA && rule->kind != NODE_FUNCTION) || rule->function.parameters.count != 1 ||
         returned_expression(rule) == NULL)
         fail_to_read(place, kernel->heuristics.items[index].rule);
+    return rule;
+}
 
-    tilec_object names =
-        with_item(context, (tilec_object){0}, rule->function.parameters.items[0]->parameter.name,
-                  dictionary_of(context, *arguments));
-    return evaluate_at(place, returned_expression(rule), &names);
+const Node *file_heuristic_expression(const FileKernel *kernel, int index)
+{
+    return returned_expression(function_of_rule(kernel, index));
+}
+
+tilec_object file_heuristic_value(const FileKernel *kernel, int index, const Node *part,
+                                  const tilec_object *arguments)
+{
+    Place place = *(const Place *)kernel->function.handle;
+    Context *context = place.scope->host->context;
+    const char *name = function_of_rule(kernel, index)->function.parameters.items[0]->parameter.name;
+    tilec_object names = with_item(context, (tilec_object){0}, name, dictionary_of(context, *arguments));
+    place.scope->host->depth = 0; /* a caller may go on after a part has failed */
+    return evaluate_at(place, part, &names);
 }
 
 /* ---- Picking the kernel ---- */

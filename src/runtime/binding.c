@@ -46,11 +46,21 @@ typedef struct Binder {
     int placed_parameter; /* the first that had a tensor on a device, or -1 */
 } Binder;
 
-static const char *value_name(const Binding *binding, int index)
+const char *binding_value_name(const Binding *binding, int index)
 {
     const tilec_definition *definition = &binding->kernel->definition;
     return (size_t)index < definition->parameter_count ? definition->parameters[index].name
                                                        : binding->values[index]->name;
+}
+
+bool binding_is_constant(const Binding *binding, int index)
+{
+    const tilec_definition *definition = &binding->kernel->definition;
+    const tilec_value *value = binding->values[index];
+    return (size_t)index >= definition->parameter_count ||
+           ((definition->parameters[index].flags | value->flags) & TILEC_CONSTANT) ||
+           value->kind == TILEC_VALUE_NONE || value->kind == TILEC_VALUE_STRING ||
+           value->kind == TILEC_VALUE_DTYPE || value->kind == TILEC_VALUE_OBJECT;
 }
 
 /* Returns false, as every function below does once the call has been refused. */
@@ -62,7 +72,7 @@ __attribute__((cold)) PRINTF_LIKE(2, 3) static bool refuse(Binder *binder, const
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     binder->status = report_printf(binder->report, TILEC_ERROR_ARGUMENT, "argument '%s' of %s %s",
-                                   value_name(binder->binding, binder->parameter),
+                                   binding_value_name(binder->binding, binder->parameter),
                                    binder->binding->kernel->definition.name, cause);
     return false;
 }
@@ -188,7 +198,7 @@ static bool note_device(Binder *binder, tilec_device device)
         return true;
     char here[16], there[16];
     return refuse(binder, "is on %s, but '%s' is on %s; move them to one device", device_text(device, here),
-                  value_name(binder->binding, binder->placed_parameter), device_text(*placed, there));
+                  binding_value_name(binder->binding, binder->placed_parameter), device_text(*placed, there));
 }
 
 static bool bind_tensor(Binder *binder, const tilec_value *value, unsigned flags)
@@ -511,11 +521,9 @@ Key binding_seal(Binding *binding, uint64_t device)
     return binding_key(binding);
 }
 
-void binding_forget_facts(Binding *binding)
+void leaf_forget_facts(Binding *binding, int leaf)
 {
-    binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
-    for (int leaf = 0; leaf < binding->leaf_count; leaf++)
-        binding->words[binding->leaves[leaf].word] &= FACT_CONSTANT - 1;
+    binding->words[binding->leaves[leaf].word] &= FACT_CONSTANT - 1;
 }
 
 LeafFacts leaf_facts(const Binding *binding, int leaf)

@@ -64,6 +64,10 @@ typedef struct Binding {
 /* `binding` need not be zeroed. It points into the call's values. Its key is not whole until it is sealed. */
 tilec_status bind_call(Binding *binding, tilec_kernel *kernel, const tilec_call *call, tilec_report **report);
 
+/* These two take an index into `values`. */
+const char *binding_value_name(const Binding *binding, int index);
+bool binding_is_constant(const Binding *binding, int index);
+
 /* Completes the key, with a number for the CUDA context or 0. May be called again. */
 Key binding_seal(Binding *binding, uint64_t device);
 
@@ -72,8 +76,8 @@ static inline Key binding_key(const Binding *binding)
     return (Key){.words = binding->words, .count = (size_t)binding->word_count, .hash = binding->hash};
 }
 
-/* Makes the key that of the variant which serves any arguments of these types, under no guard. */
-void binding_forget_facts(Binding *binding);
+/* Makes the key that of a variant which serves any value of the leaf's type. */
+void leaf_forget_facts(Binding *binding, int leaf);
 
 /* What the key says of a leaf. */
 typedef struct LeafFacts {

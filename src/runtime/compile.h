@@ -25,6 +25,13 @@ void compilation_start(Compilation *compilation, const Binding *binding, bool is
 /* Generates the code and, unless it is for text, loads it. Does nothing after a failure. */
 void compilation_build(Compilation *compilation);
 
+/* Whether another configuration of the kernel might not fail so. */
+static inline bool is_loss(tilec_status status)
+{
+    return status == TILEC_ERROR_STATIC_ASSERT || status == TILEC_ERROR_RESOURCES ||
+           status == TILEC_ERROR_UNSUPPORTED;
+}
+
 /* Passes on its warnings and its failure. */
 tilec_status compilation_report(const Compilation *compilation, tilec_report **report);
 

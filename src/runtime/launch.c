@@ -3,10 +3,10 @@
 
 #include "runtime/backend.h"
 #include "runtime/checking.h"
+#include "runtime/decorators.h"
 #include "runtime/objects.h"
 #include "runtime/recording.h"
 #include "runtime/report.h"
-#include "runtime/script.h"
 #include "runtime/staging.h"
 #include "runtime/tensorir.h"
 

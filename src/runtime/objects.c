@@ -141,8 +141,13 @@ static tilec_object convert_tuple(Conversion *conversion, const tilec_value *val
 static tilec_object convert_descriptor(Conversion *conversion, const tilec_value *value)
 {
     const tilec_value *items = value->as.tuple.items, *block = &items[DESCRIPTOR_BLOCK];
-    if (conversion->wants_values)
-        return convert_tuple(conversion, value, TILEC_CONSTANT);
+    if (conversion->wants_values) {
+        static const char *const names[] = {"base", "shape", "strides", "block_shape", "padding", "layout"};
+        tilec_object fields = convert_tuple(conversion, value, TILEC_CONSTANT);
+        fields.names = names;
+        fields.text = "descriptor";
+        return fields;
+    }
     Text text = {.context = conversion->context};
     text_printf(&text, "tensordesc<%s", public_dtypes[items[DESCRIPTOR_BASE].dtype].signature);
     for (size_t axis = 0; axis < block->as.tuple.count; axis++)

@@ -39,13 +39,10 @@ static void append_text(Recorder *recorder, const char *text, const char *forbid
     text_append(&recorder->line, text);
 }
 
-/* With an exponent, so that it reads back as a float; and with a point, whatever the locale would have. */
-static void append_real(Text *line, double real)
+static void require_equal(Recorder *recorder, const char *name, int64_t integer)
 {
-    char *digits = (char *)string_printf(line->context, "%.16e", real), *comma = strchr(digits, ',');
-    if (comma != NULL)
-        *comma = '.';
-    text_append(line, digits);
+    Text *condition = &recorder->condition;
+    text_printf(condition, "%s%s == %" PRId64, condition->length > 0 ? " and " : "", name, integer);
 }
 
 static void append_number(Recorder *recorder, const tilec_value *value, bool is_constant, const char *name)
@@ -58,14 +55,34 @@ static void append_number(Recorder *recorder, const tilec_value *value, bool is_
     else if (!is_constant && dtype_is_float(public_dtypes[dtype].dtype))
         text_printf(line, "%s(0)", public_dtypes[dtype].name);
     else if (value->kind == TILEC_VALUE_FLOAT)
-        append_real(line, value->as.real);
+        text_printf(line, "%.16e", value->as.real); /* with an exponent, to read back as a float */
     else
         text_printf(line, value->kind == TILEC_VALUE_UINT ? "%s%s%" PRIu64 "%s" : "%s%s%" PRId64 "%s",
                     is_constant ? "" : public_dtypes[dtype].name, is_constant ? "" : "(", value->as.integer,
                     is_constant ? "" : ")");
     if (!is_constant && !dtype_is_float(public_dtypes[dtype].dtype))
-        text_printf(&recorder->condition, "%s%s == %" PRId64, recorder->condition.length > 0 ? " and " : "",
-                    name, value->as.integer);
+        require_equal(recorder, name, value->as.integer);
+}
+
+static void append_value(Recorder *recorder, const tilec_value *value, unsigned flags, const char *name);
+
+/* Only its shape can have gone into the grid. */
+static void append_descriptor(Recorder *recorder, const tilec_value *value, const char *name)
+{
+    const tilec_value *items = value->as.tuple.items, *shape = &items[DESCRIPTOR_SHAPE];
+    text_append(&recorder->line, "descriptor(");
+    for (size_t i = 0; i < value->as.tuple.count; i++) {
+        if (i == DESCRIPTOR_PADDING)
+            text_append(&recorder->line, strcmp(items[i].as.string, "nan") == 0 ? "nan" : "zero");
+        else
+            append_value(recorder, &items[i], TILEC_CONSTANT, name);
+        text_append(&recorder->line, ",");
+    }
+    text_append(&recorder->line, ")");
+    for (size_t axis = 0; axis < shape->as.tuple.count; axis++)
+        require_equal(recorder, string_printf(recorder->line.context, "%s.shape[%zu]", name, axis),
+                      shape->as.tuple.items[axis].as.integer);
+    recorder->next_leaf += (2 * (int)shape->as.tuple.count) + 1;
 }
 
 static void append_value(Recorder *recorder, const tilec_value *value, unsigned flags, const char *name)
@@ -98,8 +115,10 @@ static void append_value(Recorder *recorder, const tilec_value *value, unsigned 
         }
         text_append(line, ")");
         break;
-    case TILEC_VALUE_OBJECT:
     case TILEC_VALUE_DESCRIPTOR:
+        append_descriptor(recorder, value, name);
+        break;
+    case TILEC_VALUE_OBJECT:
         refuse(recorder, name);
     default:
         append_number(recorder, value, flags & TILEC_CONSTANT, name);
@@ -131,7 +150,7 @@ static void write_line(Context *context, const OpenHost *host, void *argument)
         if (binding->values[i] == NULL)
             continue;
         bool is_extra = (size_t)i >= definition->parameter_count;
-        const char *name = is_extra ? binding->values[i]->name : definition->parameters[i].name;
+        const char *name = binding_value_name(binding, i);
         text_printf(line, "\t%s=", name);
         append_value(&recorder, binding->values[i],
                      is_extra ? TILEC_CONSTANT : definition->parameters[i].flags, name);

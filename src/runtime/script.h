@@ -20,13 +20,4 @@ const char *script_identity(Context *context, const tilec_kernel *kernel);
 /* Of kind DEFAULT unless the object is None, a number, a string or a dtype. */
 tilec_value value_of_object(const tilec_object *object);
 
-/* For a kernel that `is_decorated`: replaces the call by one, in the context, that also has what its
- * decorators supply. Unless it `tunes`, it takes the first configuration. Accepts a NULL context. */
-tilec_status complete_call(Context *context, tilec_kernel *kernel, const tilec_call **call, bool tunes,
-                           tilec_report **report);
-
-/* The same, but gives the call of every configuration. */
-tilec_status list_candidates(Context *context, tilec_kernel *kernel, const tilec_call *call,
-                             tilec_tuning *tuning, tilec_report **report);
-
 #endif

@@ -151,7 +151,7 @@ static void test_records_can_be_shipped(Context *context)
     char *text, path[] = "/tmp/tilec-records-XXXXXX";
     CHECK(tilec_cache_clear(NULL) == TILEC_OK && tune(contest) == TILEC_OK);
     ENSURE(context, tilec_tuning_export(&text, NULL) == TILEC_OK);
-    CHECK(strstr(text, contest->best == 0 ? "key 100: B=16 " : "key 100: B=64 ") != NULL);
+    CHECK(strstr(text, contest->best == 0 ? " B=16 num_warps=4" : " B=64 num_warps=4") != NULL);
     int file = mkstemp(path);
     CHECK(write(file, text, strlen(text)) > 0 && close(file) == 0 && tilec_cache_clear(NULL) == TILEC_OK);
     tilec_free(text);

@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import textwrap
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -191,6 +192,39 @@ def test_values(value_of, word, expression, expected):
 )
 def test_errors(tilec, words, status, message):
     assert message in tilec(*words.split(), source=COPY, status=status)
+
+
+def test_descriptors(tilec, backend):
+    source = """
+        @triton.jit
+        def corner(out, x):
+            out.store([0, 0], x.load([1, 0]))
+    """
+    np.save("x.npy", np.arange(16, dtype=np.float32))
+    words = "descriptor(fp32[2,4],(2,4))", "descriptor(x.npy,(2,3),(8,1),(2,4),nan)", "--grid=x.shape[0]-1"
+    tilec("run", "k.py", *words, "--save=out=out.npy", source=source, backend=backend.replace("cuda", "sim"))
+    np.testing.assert_array_equal(np.load("out.npy"), [[8, 9, 10, np.nan], [np.nan] * 4])
+
+
+def test_gluon_descriptors_are_built(tilec, tmp_path):
+    blocks = ["(128,64)", "(64,256)", "(64,256)"]
+    layouts = [f"gl.NVMMASharedLayout.get_default_for({block},gl.float16)" for block in blocks]
+    words = [f"descriptor(bf16[256,256],{block},{layout})" for block, layout in zip(blocks, layouts)]
+    example = Path(__file__).parents[2] / "examples/gluon_matmul.py"
+    tilec("build", "--output=k", example, *words, "--grid=programs", "--target=sm_90")
+    assert (tmp_path / "k.c").read_text().count("encode_map(&maps[2]") >= 1
+
+
+@pytest.mark.parametrize(
+    "setting, has_colour", [({}, True), ({"NO_COLOR": ""}, True), ({"NO_COLOR": "1"}, False)]
+)
+def test_a_terminal_gets_colour_unless_told(tool, setting, has_colour):
+    screen, terminal = os.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | setting
+    command = [tool("tilec"), "layout", "BlockedLayout([1],[32],[1],[0])", "4"]
+    subprocess.run(command, stdout=terminal, env=environment, check=True)
+    assert (b"\033[" in os.read(screen, 4096)) == has_colour
+    os.close(screen), os.close(terminal)
 
 
 def test_help_and_version(tilec):

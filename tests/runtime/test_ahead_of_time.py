@@ -180,6 +180,138 @@ def test_a_recorded_program_is_built(tmp_path):
     assert fill(library.fill, 51) == (NO_VERSION, [0] * 70)
 
 
+def placed(backend, array):
+    """The array where the kernel can reach it, and its address there."""
+    if backend == "cpu":
+        return array, address(array)
+    tensor = pytest.importorskip("torch").from_numpy(array).cuda()
+    return tensor, ctypes.c_void_p(tensor.data_ptr())
+
+
+def target_for(backend):
+    return "sm_90,sm_80" if backend == "cuda" else "portable"
+
+
+TUNED = """import numpy as np
+import triton
+import triton.language as tl
+
+STEP = 8
+
+@triton.autotune([triton.Config({"B": size}) for size in (1, 16, 32, 64)], key=["n"])
+@triton.heuristics({"EVEN": lambda given: given["n"] % given["B"] == 0 and given["out"] is not None})
+@triton.heuristics({"STEPS": lambda given: given["B"] // STEP})
+@triton.jit
+def fill(out, n, MARK: tl.constexpr, EVEN: tl.constexpr, STEPS: tl.constexpr, B: tl.constexpr):
+    tl.static_assert(STEPS > 0)
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(out + i, MARK + B + EVEN, True if EVEN else i < n)
+
+if __name__ == "__main__":
+    fill[lambda meta: (triton.cdiv(96, meta["B"]),)](np.zeros(96, np.int32), 96, 100)
+    print(fill.best_config.kwargs["B"])
+"""
+FILL = ["fill.py", "i32[]", "n=1024", "MARK=100", "--grid", "cdiv(n, B)"]
+
+
+def filled(backend, library, n):
+    """What the function wrote, which must be one value, and no more than `n` of it."""
+    out, at = placed(backend, np.zeros(n + 64, np.int32))
+    assert library.fill(None, at, n) == OK
+    assert out.tolist() == [int(out[0])] * n + [0] * 64
+    return int(out[0])
+
+
+@pytest.mark.backends("cpu", "cuda")
+def test_the_nearest_tuned_configuration_runs_and_heuristics_hold(backend, tmp_path):
+    (tmp_path / "fill.py").write_text(TUNED)
+    here, elsewhere = ("sm_90", "avx2") if backend == "cuda" else ("avx2", "sm_90")
+    records = [
+        (here, "out=*i32 n=100 MARK=100 B=32"),
+        (here, "out=*i32 n=10000 MARK=100 B=64"),
+        (here, "out=*i32 n=3 MARK=100 B=1"),  # which no longer compiles
+        (here, "out=*fp32 n=900 MARK=100 B=16"),
+        (here, "out=*i32 n=900 MARK=1000 B=16"),
+        (elsewhere, "out=*i32 n=900 MARK=100 B=16"),
+    ]
+    lines = [f"0 0 fill on {target}: {call} num_warps=4 num_stages=3\n" for target, call in records]
+    (tmp_path / "records").write_text("tilec tuning 1\n" + "".join(lines))
+    build(tmp_path, *FILL, "--tuning-file", "records", "--target", target_for(backend))
+    library = load(tmp_path, "cc")
+    wanted = {2: 116, 96: 133, 900: 132, 1104: 164, 6400: 165, 50001: 164}
+    assert {n: filled(backend, library, n) for n in wanted} == wanted
+
+
+def test_what_python_tuned_is_built(tmp_path):
+    (tmp_path / "fill.py").write_text(TUNED)
+    settings = os.environ | {"TILEC_CACHE_DIR": str(tmp_path), "PYTHONPATH": PACKAGE_FOLDER}
+    winner = int(run(sys.executable, "-m", "tilec", "fill.py", cwd=tmp_path, env=settings))
+    run(PROGRAM, "cache", "--export", "records", cwd=tmp_path, env=settings)
+    source, _ = build(tmp_path, *FILL, "--tuning-file", "records", "--target", "portable")
+    assert "winners0" in source and filled("cpu", load(tmp_path, "cc"), 65) == 100 + winner
+
+
+def test_with_no_record_the_first_configuration_that_compiles_is_built(tmp_path):
+    (tmp_path / "fill.py").write_text(TUNED)
+    command = [PROGRAM, "build", "--output", "k", *FILL, "--target", "portable"]
+    assert b"no tuning record fits fill" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
+    assert filled("cpu", load(tmp_path, "cc"), 64) == 117
+
+    (tmp_path / "fill.py").write_text(TUNED.replace('given["n"] %', 'given["out"].size %'))
+    assert b"pass 'EVEN' as an argument" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
+
+
+DESCRIBED = """import numpy as np
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+@triton.jit
+def twice(out, x):
+    at = [tl.program_id(0) * x.block_shape[0], 0]
+    out.store(at, 2 * x.load(at))
+
+if __name__ == "__main__":
+    x = np.zeros((20, 32), np.float32)
+    twice[(3,)](*(TensorDescriptor(base, (20, 30), (32, 1), (8, 32)) for base in (x.copy(), x)))
+"""
+
+
+def doubles(backend, library, rows, width, stride):
+    values = np.arange(rows * stride, dtype=np.float32).reshape(rows, stride)
+    (out, out_at), (_x, x_at) = placed(backend, np.zeros_like(values)), placed(backend, values)
+    shape = rows, width, ctypes.c_int64(stride)
+    how = Run(scratch_size=1 << 16)
+    _scratch, how.scratch = placed(backend, np.empty(how.scratch_size, np.uint8))
+    status = library.twice(ctypes.byref(how), out_at, *shape, x_at, *shape)
+    assert out.tolist() == (values * 2 * (np.arange(stride) < width) * (status == OK)).tolist()
+    return status
+
+
+@pytest.mark.backends("cpu", "cuda")
+def test_a_descriptor_becomes_an_address_a_shape_and_strides(backend, tmp_path):
+    (tmp_path / "twice.py").write_text(DESCRIBED)
+    descriptors = ["descriptor(fp32[64,32],(8,32))"] * 2
+    grid = "cdiv(x.shape[0], x.block_shape[0])"
+    words = ["twice.py", *descriptors, "--grid", grid, "--target", target_for(backend)]
+    assert (
+        "const float *x, int32_t x_shape_0, int32_t x_shape_1, int64_t x_stride_0);"
+        in build(tmp_path, *words)[1]
+    )
+    library = load(tmp_path, "cc")
+    shapes = [(64, 32, 32), (21, 12, 44), (5, 3, 3)]
+    assert [doubles(backend, library, *shape) for shape in shapes] == [OK, OK, NO_VERSION]
+
+
+def test_a_recorded_descriptor_serves_its_shape(tmp_path):
+    (tmp_path / "twice.py").write_text(DESCRIBED)
+    settings = {"TILEC_RECORD": "launches", "TILEC_BACKEND": "interp", "PYTHONPATH": PACKAGE_FOLDER}
+    run(sys.executable, "-m", "tilec", "twice.py", cwd=tmp_path, env=os.environ | settings)
+    build(tmp_path, "--recorded", "launches", "--target", "portable")
+    library = load(tmp_path, "cc")
+    assert [doubles("cpu", library, rows, 30, 36) for rows in (20, 21)] == [OK, NO_VERSION]
+
+
 def test_gpu_code_builds_with_no_gpu(tmp_path):
     source, _ = build(tmp_path, *FUNCTIONS, "--target", "sm_90,sm_80")
     x = np.zeros(16, np.float32)
@@ -241,19 +373,16 @@ def test_tensorir_gets_its_sizes_and_room_for_temporaries(backend, tmp_path):
     library = load(tmp_path, "cc")
     library.mix_scratch_size.restype = ctypes.c_size_t
 
-    def placed(array):
-        """The array where the kernel can reach it, and its address there."""
-        if backend == "cpu":
-            return array, address(array)
-        tensor = pytest.importorskip("torch").from_numpy(array).cuda()
-        return tensor, ctypes.c_void_p(tensor.data_ptr())
-
     for shape in [(64, 128), (37, 301), (0, 5)]:
         values = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
-        (_a, a_address), (b, b_address), how = placed(values), placed(np.zeros_like(values)), Run()
+        (_a, a_address), (b, b_address), how = (
+            placed(backend, values),
+            placed(backend, np.zeros_like(values)),
+            Run(),
+        )
         arguments = [ctypes.byref(how), a_address, b_address, ctypes.c_float(2), *shape]
         assert library.mix(*arguments) == SMALL_SCRATCH
         how.scratch_size = library.mix_scratch_size(*arguments)
-        _scratch, how.scratch = placed(np.full(how.scratch_size, 255, np.uint8))
+        _scratch, how.scratch = placed(backend, np.full(how.scratch_size, 255, np.uint8))
         assert library.mix(*arguments) == OK
         assert b.tolist() == (values * 2 + values.sum(0)[::-1]).tolist()

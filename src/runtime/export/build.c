@@ -21,6 +21,25 @@ void build_pass_on(Build *build, tilec_status status)
         fail_at(build->context, status, NO_SPAN, "a kernel failed");
 }
 
+void build_bind(Build *build, tilec_kernel *kernel, const tilec_call *call, size_t target, Binding *binding)
+{
+    tilec_call targeted = *call;
+    targeted.target = build->request.targets[target];
+    build_pass_on(build, bind_call(binding, kernel, &targeted, build->report));
+}
+
+bool build_compile(Build *build, const Binding *binding, bool may_lose)
+{
+    Compilation *compilation = &build->compilation;
+    compilation_abandon(compilation);
+    compilation_start(compilation, binding, true, build->report);
+    compilation_build(compilation);
+    if (may_lose && is_loss(compilation->status))
+        return false;
+    build_pass_on(build, compilation_report(compilation, build->report));
+    return true;
+}
+
 static tilec_build_entry read_entry(Context *context, const tilec_build_entry *given)
 {
     tilec_build_entry entry;
@@ -28,6 +47,10 @@ static tilec_build_entry read_entry(Context *context, const tilec_build_entry *g
     if (entry.kernel == NULL || entry.call == NULL)
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "an entry needs its struct_size, a kernel and a call");
+    tilec_call *call = NEW(context, tilec_call);
+    copy_sized_in(call, sizeof *call, entry.call);
+    call->struct_size = sizeof *call;
+    entry.call = call;
     entry.function = entry.function ? entry.function : entry.kernel->definition.name;
     if (!can_name_function(entry.function))
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,

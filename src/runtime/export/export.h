@@ -15,6 +15,7 @@
 #define TILEC_RUNTIME_EXPORT_EXPORT_H
 
 #include "runtime/compile.h"
+#include "runtime/decorators.h"
 
 /* What differs between the CPU and the GPU. The generated code that calls a piece has `run`, `needed` (not
  * NULL when only the scratch size is wanted), `arguments`, `grid` and `machine` in scope. */
@@ -42,6 +43,9 @@ const char *condition_in_c(Context *context, const Binding *binding, ExtraNames 
 /* The same for a grid, as three expressions with commas between. */
 const char *grid_in_c(Context *context, const Binding *binding, ExtraNames *extras, const char *text);
 
+/* The same for a heuristic's rule, which has no extra names. NULL if constants alone decide it. */
+const char *heuristic_in_c(const Decorators *decorators, int index, const Binding *binding);
+
 typedef struct Build {
     Context *context;
     tilec_build_request request;
@@ -58,17 +62,41 @@ typedef struct Build {
 /* Ends the build if a call that has made its own report failed. */
 void build_pass_on(Build *build, tilec_status status);
 
+/* Binds the call for one of the build's targets. */
+void build_bind(Build *build, tilec_kernel *kernel, const tilec_call *call, size_t target, Binding *binding);
+
+/* Compiles into `build->compilation`. If the kernel `may_lose` as a configuration does in tuning, and does,
+ * returns false. */
+bool build_compile(Build *build, const Binding *binding, bool may_lose);
+
+typedef struct Version {
+    tilec_build_entry entry; /* with all that its kernel's decorators supply */
+    const char *test;        /* NULL, or in C: whether they would supply just that */
+    bool may_lose;           /* it is left out where it does not compile */
+    bool is_last_resort;     /* it is compiled only for any arguments, so comes after all that have facts */
+} Version;
+
+typedef LIST(Version) Versions;
+
+/* Adds the versions that an entry stands for, and to `body` the declarations that their tests need. */
+void add_versions(Build *build, const tilec_build_entry *entry, Versions *versions, Text *body);
+
 typedef struct CParameter {
     const char *name; /* the kernel's; in the source they are `a0`, `a1`... */
     tilec_dtype dtype;
     bool is_pointer, is_written;
+    bool is_implied; /* it can have only one value, so callers do not give it */
+    int multiple;    /* if not 0, callers must give a multiple of this */
 } CParameter;
 
 typedef LIST(CParameter) Signature;
 
+/* A parameter for each leaf. */
+Signature signature_of(Context *context, const Binding *binding);
+
 /* These two append `static int choose_for_NAME(size_t *needed, const tilec_run *run, ...)`, and return the
  * rest of its parameters. */
-Signature append_versions(Build *build, const tilec_build_entry *versions, int count);
+Signature append_versions(Build *build, const tilec_build_entry *entries, int count);
 Signature append_tensorir(Build *build, const tilec_build_entry *entry);
 
 /* Appends that function up to its opening brace. */

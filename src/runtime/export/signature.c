@@ -51,6 +51,59 @@ bool can_name_function(const char *name)
     return is_identifier(name) && !is_reserved(name);
 }
 
+typedef struct Walk {
+    Context *context;
+    const Binding *binding;
+    Signature signature; /* so far, which makes its count the next leaf */
+} Walk;
+
+static void add_leaf(Walk *walk, CParameter parameter)
+{
+    int leaf = walk->signature.count;
+    parameter.dtype = leaf_facts(walk->binding, leaf).dtype;
+    parameter.is_pointer = walk->binding->leaves[leaf].tensor != NULL;
+    LIST_PUSH(walk->context, &walk->signature, parameter);
+}
+
+static void add_descriptor(Walk *walk, const tilec_value *items, const char *name)
+{
+    enum { ALIGNMENT = 16 };
+    int rank = (int)items[DESCRIPTOR_SHAPE].as.tuple.count,
+        bytes = dtype_bytes(public_dtypes[items[DESCRIPTOR_BASE].dtype].dtype);
+    add_leaf(walk, (CParameter){name, .multiple = ALIGNMENT});
+    for (int axis = 0; axis < rank; axis++)
+        add_leaf(walk, (CParameter){string_printf(walk->context, "%s_shape_%d", name, axis)});
+    for (int axis = 0; axis < rank - 1; axis++)
+        add_leaf(walk, (CParameter){string_printf(walk->context, "%s_stride_%d", name, axis),
+                                    .multiple = ALIGNMENT / bytes});
+    add_leaf(walk, (CParameter){"", .is_implied = true}); /* the last stride */
+    add_leaf(walk, (CParameter){"", .is_implied = true}); /* the padding */
+}
+
+/* The items of a tuple are numbered after it. */
+static void add_value(Walk *walk, const tilec_value *value, const char *name)
+{
+    if (walk->signature.count == walk->binding->leaf_count)
+        return;
+    const Leaf *next = &walk->binding->leaves[walk->signature.count];
+    if (value == next->tensor || value == next->number)
+        add_leaf(walk, (CParameter){name});
+    else if (value->kind == TILEC_VALUE_DESCRIPTOR)
+        add_descriptor(walk, value->as.tuple.items, name);
+    for (size_t i = 0; value->kind == TILEC_VALUE_TUPLE && i < value->as.tuple.count; i++)
+        add_value(walk, &value->as.tuple.items[i], string_printf(walk->context, "%s_%zu", name, i));
+}
+
+Signature signature_of(Context *context, const Binding *binding)
+{
+    Walk walk = {context, binding};
+    for (int i = 0; i < binding->value_count; i++)
+        if (binding->values[i] != NULL && !binding_is_constant(binding, i))
+            add_value(&walk, binding->values[i], binding_value_name(binding, i));
+    ENSURE(context, walk.signature.count == binding->leaf_count);
+    return walk.signature;
+}
+
 static const char *name_in_header(Context *context, Signature signature, int position)
 {
     const char *name = signature.items[position].name;
@@ -69,6 +122,8 @@ static const char *parameter_list(Context *context, Signature signature, bool is
     text_append(&text, "const tilec_run *run");
     for (int i = 0; i < signature.count; i++) {
         CParameter parameter = signature.items[i];
+        if (parameter.is_implied)
+            continue;
         text_printf(&text, ", %s%s %s%s", parameter.is_pointer && !parameter.is_written ? "const " : "",
                     parameter.is_pointer && is_small_float(parameter.dtype) ? "void"
                                                                             : c_type(parameter.dtype),
@@ -91,7 +146,8 @@ void append_public_functions(Build *build, const char *name, Signature signature
     const char *parameters = parameter_list(build->context, signature, false);
     Text names = {.context = build->context};
     for (int i = 0; i < signature.count; i++)
-        text_printf(&names, ", a%d", i);
+        if (!signature.items[i].is_implied)
+            text_printf(&names, ", a%d", i);
     text_printf(&build->source,
                 "\nint %s(%s)\n{\n    return choose_for_%s(NULL, run ? run : &plain_run%s);\n}\n", name,
                 parameters, name, text_string(&names));

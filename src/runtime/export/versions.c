@@ -2,35 +2,19 @@
 #include "runtime/dtypes.h"
 #include "runtime/export/export.h"
 #include "runtime/objects.h"
-#include "runtime/report.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-typedef struct Entry {
-    tilec_build_entry given;
-    Binding *binding; /* for the first target; the others differ in nothing else */
-} Entry;
-
 /* The function being written. */
 typedef struct Export {
-    const Entry *first;
+    const char *name;
+    const Binding *model; /* of its first version, whose leaves are like every other's */
+    Signature signature;
     Text body;
     ExtraNames extras;
-    bool *is_written; /* for each leaf, by any version */
-    Map tests;        /* those made already, which a later version could never pass */
+    Map tests; /* those made already, which a later version could never pass */
 } Export;
-
-/* The items of a tuple are numbered after it. */
-static const char *leaf_name(Context *context, const Binding *binding, int leaf)
-{
-    int parameter = binding->leaves[leaf].parameter, first = leaf;
-    const char *name = binding->kernel->definition.parameters[parameter].name;
-    while (first > 0 && binding->leaves[first - 1].parameter == parameter)
-        first--;
-    bool is_item = binding->values[parameter]->kind == TILEC_VALUE_TUPLE;
-    return is_item ? string_printf(context, "%s_%d", name, leaf - first) : name;
-}
 
 static const char *leaf_bits(Context *context, const Binding *binding, int leaf)
 {
@@ -48,12 +32,14 @@ static void append_test(Text *tests, const char *test)
 }
 
 /* A function is not told its tensors' sizes, so two that start apart are taken to stay apart. */
-static void append_fact_tests(Text *tests, const Binding *binding, const bool *is_written)
+static void append_fact_tests(Text *tests, const Binding *binding, const CParameter *parameters)
 {
     Context *context = tests->context;
     for (int leaf = 0; leaf < binding->leaf_count; leaf++) {
         LeafFacts facts = leaf_facts(binding, leaf);
         int width = dtype_bits(public_dtypes[facts.dtype].dtype), group = facts.parameter.overlap_group;
+        if (parameters[leaf].is_implied)
+            continue;
         if (facts.is_fixed)
             append_test(tests,
                         string_printf(context, "arguments[%d] == %" PRIu64, leaf, binding->bits[leaf]));
@@ -64,21 +50,23 @@ static void append_fact_tests(Text *tests, const Binding *binding, const bool *i
                                              facts.parameter.divisibility));
         for (int other = 0; group != 0 && other < leaf; other++) {
             int other_group = leaf_facts(binding, other).parameter.overlap_group;
-            if (other_group != 0 && other_group != group && (is_written[leaf] || is_written[other]))
+            if (other_group != 0 && other_group != group &&
+                (parameters[leaf].is_written || parameters[other].is_written))
                 append_test(tests, string_printf(context, "arguments[%d] != arguments[%d]", other, leaf));
         }
     }
 }
 
 /* A grid that is given as numbers is only known to suit the sample's own integers. */
-static void append_condition(Text *tests, Export *export, const Entry *entry)
+static void append_condition(Text *tests, Export *export, const Version *version, const Binding *binding)
 {
-    const Binding *binding = entry->binding;
     Context *context = tests->context;
-    if (entry->given.condition != NULL)
-        append_test(tests,
-                    string_printf(context, "%s != 0",
-                                  condition_in_c(context, binding, &export->extras, entry->given.condition)));
+    const char *condition = version->entry.condition;
+    if (condition != NULL)
+        append_test(tests, string_printf(context, "%s != 0",
+                                         condition_in_c(context, binding, &export->extras, condition)));
+    if (version->test != NULL)
+        append_test(tests, version->test);
     for (int leaf = 0; binding->call.grid_text == NULL && leaf < binding->leaf_count; leaf++)
         if (binding->leaves[leaf].tensor == NULL &&
             !dtype_is_float(public_dtypes[leaf_facts(binding, leaf).dtype].dtype))
@@ -86,22 +74,13 @@ static void append_condition(Text *tests, Export *export, const Entry *entry)
                                              binding->bits[leaf]));
 }
 
-static void bind_for_target(Build *build, const Entry *entry, const char *target, Binding *binding)
-{
-    tilec_call call;
-    copy_sized_in(&call, sizeof call, entry->given.call);
-    call.target = target;
-    build_pass_on(build, bind_call(binding, entry->given.kernel, &call, build->report));
-}
-
 /* Appends the piece to the source, and its call to `calls`. Returns whether it has a guard. */
-static bool compile_piece(Build *build, Export *export, const Binding *binding, Text *calls)
+static bool compile_piece(Build *build, Export *export, const Binding *binding, bool may_lose, Text *calls)
 {
     Context *context = build->context;
-    Compilation *compilation = &build->compilation;
-    compilation_start(compilation, binding, true, build->report);
-    compilation_build(compilation);
-    build_pass_on(build, compilation_report(compilation, build->report));
+    const Compilation *compilation = &build->compilation;
+    if (!build_compile(build, binding, may_lose))
+        return false;
     if (target_is_gpu(&compilation->target) != (build->exporter == &gpu_exporter) ||
         compilation->target.backend == BACKEND_INTERP || compilation->target.backend == BACKEND_SIM)
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
@@ -112,7 +91,8 @@ static bool compile_piece(Build *build, Export *export, const Binding *binding, 
         fail_at(context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
                 "a built function cannot have the checker; unset TILEC_CHECK");
     for (int leaf = 0; leaf < binding->leaf_count; leaf++)
-        export->is_written[leaf] |= compilation->variant->public.writes[binding->leaves[leaf].parameter];
+        export->signature.items[leaf].is_written |=
+            compilation->variant->public.writes[binding->leaves[leaf].parameter];
 
     Text unnamed = {.context = context};
     build->exporter->append_piece(&unnamed, "piece", compilation);
@@ -120,7 +100,7 @@ static bool compile_piece(Build *build, Export *export, const Binding *binding, 
     if (name == NULL) {
         name = (char *)string_printf(context, "piece%zu", build->pieces.count);
         map_put_string(context, &build->pieces, text_string(&unnamed), name);
-        text_printf(&build->source, "\n/* ---- %s, for %s ---- */\n\n", export->first->given.function,
+        text_printf(&build->source, "\n/* ---- %s, for %s ---- */\n\n", export->name,
                     compilation->target.name);
         build->exporter->append_piece(&build->source, name, compilation);
     }
@@ -128,34 +108,41 @@ static bool compile_piece(Build *build, Export *export, const Binding *binding, 
                 "        if ((status = %s(run, needed, arguments, grid, &machine)) != NOT_THIS_ONE)\n"
                 "            return status;\n",
                 name);
-    bool has_guard = compilation->plan != NULL && compilation->plan->guard != NULL;
-    compilation_abandon(compilation);
-    return has_guard;
+    return compilation->plan != NULL && compilation->plan->guard != NULL;
 }
 
-static void append_version(Build *build, Export *export, const Entry *entry, bool is_general)
+static void forget_facts(const Export *export, Binding *binding)
+{
+    binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
+    for (int leaf = 0; leaf < binding->leaf_count; leaf++)
+        if (!export->signature.items[leaf].is_implied)
+            leaf_forget_facts(binding, leaf);
+}
+
+static void append_version(Build *build, Export *export, const Version *version, bool is_general)
 {
     Context *context = build->context;
     Text tests = {.context = context}, calls = {.context = context};
-    append_condition(&tests, export, entry);
+    Binding *binding = NEW(context, Binding);
+    build_bind(build, version->entry.kernel, version->entry.call, 0, binding);
+    append_condition(&tests, export, version, binding);
     if (is_general && map_get_string(&export->tests, text_string(&tests)) != NULL)
         return;
-    if (is_general)
+    if (is_general && !version->may_lose)
         map_put_string(context, &export->tests, text_string(&tests), export);
 
-    Binding *binding = NEW(context, Binding);
-    for (size_t i = 0; i < build->request.target_count; i++) {
-        bind_for_target(build, entry, build->request.targets[i], binding);
+    for (size_t target = 0; target < build->request.target_count; target++) {
+        build_bind(build, version->entry.kernel, version->entry.call, target, binding);
         if (is_general)
-            binding_forget_facts(binding);
+            forget_facts(export, binding);
         else if (binding->call.grid_text != NULL && evaluate_grid(binding, NULL) != TILEC_OK)
             binding->words[KEY_SWITCHES] |= KEY_NO_GUARD; /* there is no typical grid to fit a guard to */
-        if (compile_piece(build, export, binding, &calls)) {
+        if (compile_piece(build, export, binding, version->may_lose, &calls)) {
             binding->words[KEY_SWITCHES] |= KEY_NO_GUARD;
-            compile_piece(build, export, binding, &calls);
+            compile_piece(build, export, binding, version->may_lose, &calls);
         }
     }
-    append_fact_tests(&tests, binding, export->is_written);
+    append_fact_tests(&tests, binding, export->signature.items);
     const int64_t *grid = binding->grid;
     text_printf(&export->body,
                 "    if (%s) {\n"
@@ -172,76 +159,66 @@ static void append_version(Build *build, Export *export, const Entry *entry, boo
                 text_string(&calls));
 }
 
-static bool have_same_leaves(const Binding *a, const Binding *b)
+static bool fits_signature(const Export *export, const Binding *binding)
 {
-    bool are_same = a->leaf_count == b->leaf_count;
-    for (int leaf = 0; are_same && leaf < a->leaf_count; leaf++)
-        are_same = leaf_facts(a, leaf).dtype == leaf_facts(b, leaf).dtype &&
-                   (a->leaves[leaf].tensor == NULL) == (b->leaves[leaf].tensor == NULL);
-    return are_same;
+    Signature own = signature_of(export->body.context, binding);
+    bool fits = own.count == export->signature.count;
+    for (int leaf = 0; fits && leaf < own.count; leaf++) {
+        CParameter a = own.items[leaf], b = export->signature.items[leaf];
+        fits = a.dtype == b.dtype && a.is_pointer == b.is_pointer && a.is_implied == b.is_implied &&
+               (!a.is_implied || binding->bits[leaf] == export->model->bits[leaf]);
+    }
+    return fits;
 }
 
-static bool holds_descriptor(const tilec_value *value)
-{
-    bool found = value != NULL && value->kind == TILEC_VALUE_DESCRIPTOR;
-    for (size_t i = 0; value != NULL && value->kind == TILEC_VALUE_TUPLE && i < value->as.tuple.count; i++)
-        found |= holds_descriptor(&value->as.tuple.items[i]);
-    return found;
-}
-
-static Entry bind_entry(Build *build, tilec_build_entry given)
-{
-    Entry entry = {given, NEW(build->context, Binding)};
-    bind_for_target(build, &entry, build->request.targets[0], entry.binding);
-    for (int i = 0; i < entry.binding->value_count; i++)
-        if (holds_descriptor(entry.binding->values[i]))
-            fail_at(build->context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
-                    "%s takes a tensor descriptor, which a built function cannot; make it in the kernel",
-                    given.function);
-    return entry;
-}
-
-static Signature append_chooser(Build *build, const Export *export)
+static void append_chooser(Build *build, Export *export)
 {
     Context *context = build->context;
-    const Binding *binding = export->first->binding;
-    Signature signature = {0};
-    Text bits = {.context = context};
-    for (int leaf = 0; leaf < binding->leaf_count; leaf++) {
-        LIST_PUSH(context, &signature,
-                  (CParameter){leaf_name(context, binding, leaf), leaf_facts(binding, leaf).dtype,
-                               binding->leaves[leaf].tensor != NULL, export->is_written[leaf]});
-        text_printf(&bits, "%s, ", leaf_bits(context, binding, leaf));
+    Text bits = {.context = context}, demands = bits;
+    for (int leaf = 0; leaf < export->signature.count; leaf++) {
+        CParameter parameter = export->signature.items[leaf];
+        text_printf(&bits, "%s, ",
+                    parameter.is_implied ? string_printf(context, "%" PRIu64, export->model->bits[leaf])
+                                         : leaf_bits(context, export->model, leaf));
+        if (parameter.multiple != 0)
+            text_printf(&demands, "    if (arguments[%d] %% %d != 0)\n        return TILEC_RUN_NO_VERSION;\n",
+                        leaf, parameter.multiple);
     }
     for (int i = 0; i < export->extras.count; i++)
-        LIST_PUSH(context, &signature, (CParameter){export->extras.items[i], TILEC_INT64});
-    append_chooser_head(build, export->first->given.function, signature);
+        LIST_PUSH(context, &export->signature, (CParameter){export->extras.items[i], TILEC_INT64});
+    append_chooser_head(build, export->name, export->signature);
     text_printf(&build->source,
                 "    const uint64_t arguments[] = {%s0};\n"
                 "    Machine machine;\n"
                 "    int status = examine_machine(&machine);\n"
                 "    if (status != TILEC_RUN_OK)\n"
                 "        return status;\n"
-                "%s    return TILEC_RUN_NO_VERSION;\n}\n",
-                text_string(&bits), text_string(&export->body));
-    return signature;
+                "%s%s    return TILEC_RUN_NO_VERSION;\n}\n",
+                text_string(&bits), text_string(&demands), text_string(&export->body));
 }
 
-Signature append_versions(Build *build, const tilec_build_entry *versions, int count)
+Signature append_versions(Build *build, const tilec_build_entry *entries, int count)
 {
     Context *context = build->context;
-    Entry *entries = NEW_ARRAY(context, Entry, count);
-    for (int i = 0; i < count; i++) {
-        entries[i] = bind_entry(build, versions[i]);
-        if (!have_same_leaves(entries[0].binding, entries[i].binding))
+    Binding *model = NEW(context, Binding), *other = NEW(context, Binding);
+    Export export = {.name = entries->function, .model = model, .body = {.context = context}};
+    Versions versions = {0};
+    for (int i = 0; i < count; i++)
+        add_versions(build, &entries[i], &versions, &export.body);
+    build_bind(build, entries->kernel, versions.items->entry.call, 0, model);
+    export.signature = signature_of(context, model);
+    for (int i = 1; i < versions.count; i++) {
+        build_bind(build, versions.items[i].entry.kernel, versions.items[i].entry.call, 0, other);
+        if (!fits_signature(&export, other))
             fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                     "the versions of %s take arguments of different types; give them different names",
-                    versions[i].function);
+                    export.name);
     }
-    Export export = {.first = entries,
-                     .body = {.context = context},
-                     .is_written = NEW_ARRAY(context, bool, entries[0].binding->leaf_count)};
-    for (int i = 0; i < 2 * count; i++)
-        append_version(build, &export, &entries[i % count], i >= count);
-    return append_chooser(build, &export);
+    for (int i = 0; i < versions.count; i++)
+        if (!versions.items[i].is_last_resort)
+            append_version(build, &export, &versions.items[i], false);
+    for (int i = 0; i < versions.count; i++)
+        append_version(build, &export, &versions.items[i], true);
+    append_chooser(build, &export);
+    return export.signature;
 }

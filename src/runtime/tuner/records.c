@@ -6,7 +6,11 @@
  *     *fp16 *fp16 _ 128 64 options 4 3 1 0 4         (a line for each candidate)
  *
  * The record itself is one line, which is also how it is exported: the key's hash, the winner's index, and
- * then what a person would want to know. */
+ * then the winning call, for people and for `tilec_build`:
+ *
+ *     00c0ffee00c0ffee 2 matmul on sm_90: a=*fp16 b=*fp16 n=4096 M=128 N=64 num_warps=4 num_stages=3 */
+#include "runtime/tuner/records.h"
+
 #include "base/map.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
@@ -155,14 +159,19 @@ static int winner_in(const Tuner *tuner, const char *lines, const char *start)
     return -1;
 }
 
+static bool holds_records(const char *text)
+{
+    size_t length = strlen(FORMAT_LINE) - 1;
+    return strncmp(text, FORMAT_LINE, length) == 0 && strchr("\r\n", text[length]) != NULL;
+}
+
 static const char *shipped_records(Context *context)
 {
     const char *path = setting("TILEC_TUNING_FILE");
     if (path == NULL)
         return NULL;
     const char *text = file_read(context, path, NULL).data;
-    size_t length = strlen(FORMAT_LINE) - 1;
-    if (text != NULL && strncmp(text, FORMAT_LINE, length) == 0 && strchr("\r\n", text[length]) != NULL)
+    if (text != NULL && holds_records(text))
         return text;
     warn_at(context, NO_SPAN, "TILEC_TUNING_FILE is ignored: %s: %s", path,
             text ? "it does not hold tuning records of this version" : strerror(errno));
@@ -181,31 +190,35 @@ int record_find(const Tuner *tuner, const char *key)
     return record.data ? winner_in(tuner, string_copy(context, record.data, record.size), start) : -1;
 }
 
+/* Given a tuner, only the arguments in which its candidates differ. */
+static void append_call(Text *text, const Binding *binding, const Tuner *tuner)
+{
+    for (int i = 0; i < binding->value_count; i++) {
+        if (binding->values[i] == NULL || (tuner != NULL && !varies(tuner, i)))
+            continue;
+        append_one_line(text, binding_value_name(binding, i));
+        text_append(text, "=");
+        append_value(text, binding->values[i], true, 0);
+        text_append(text, " ");
+    }
+    text_printf(text, "num_warps=%d num_stages=%d", binding->call.num_warps, binding->call.num_stages);
+}
+
 const char *configuration_text(const Tuner *tuner, const Binding *binding)
 {
-    const tilec_definition *definition = &tuner->kernel->definition;
     Text text = {.context = tuner->context};
-    for (int i = 0; i < (int)definition->parameter_count; i++) {
-        if (binding->values[i] == NULL || !varies(tuner, i))
-            continue;
-        text_printf(&text, "%s=", definition->parameters[i].name);
-        append_value(&text, binding->values[i], true, 0);
-        text_append(&text, " ");
-    }
-    text_printf(&text, "num_warps=%d num_stages=%d", binding->call.num_warps, binding->call.num_stages);
+    append_call(&text, binding, tuner);
     return text_string(&text);
 }
 
 void record_save(const Tuner *tuner, const char *key, int winner)
 {
-    const tilec_definition *definition = &tuner->kernel->definition;
     Text line = {.context = tuner->context};
     text_printf(&line, "%s%d ", line_start(tuner->context, key), winner);
-    append_one_line(&line, definition->name);
-    text_printf(&line, " on %s, ", tuner->target.name);
-    append_key_values(&line, &tuner->request);
-    text_append(&line, ":");
-    text_printf(&line, " %s\n", configuration_text(tuner, tuner->candidates[winner].binding));
+    append_one_line(&line, tuner->kernel->definition.name);
+    text_printf(&line, " on %s: ", tuner->target.name);
+    append_call(&line, tuner->candidates[winner].binding, NULL);
+    text_append(&line, "\n");
     Cache cache = cache_open(tuner->context);
     cache_put(&cache, CACHE_RECORD, bytes_of_string(key), (Bytes){line.bytes, line.length});
 }
@@ -229,4 +242,73 @@ tilec_status tilec_tuning_export(char **text, tilec_report **report)
     report_begin(report);
     *text = NULL;
     return run_reporting(export_records, (void *)text, report);
+}
+
+/* ---- Reading the calls back ---- */
+
+/* What follows `start` in the line, or NULL. */
+static const char *after(const char *line, const char *start)
+{
+    const char *found = strstr(line, start);
+    return found ? found + strlen(start) : NULL;
+}
+
+TunedCalls tuned_calls(Context *context, const char *records, const char *kernel, bool is_for_gpu)
+{
+    if (!holds_records(records))
+        fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
+                "the tuning records are not what `tilec cache --export` writes, or are of a later version");
+    TunedCalls calls = {0};
+    const char *heading = string_printf(context, " %s on ", kernel);
+    for (const char *at = records; *at != '\0'; at += strspn(at, "\r\n")) {
+        size_t length = strcspn(at, "\r\n");
+        const char *target = after(string_printf(context, "%.*s ", (int)length, at), heading);
+        if (target != NULL && after(target, ":") &&
+            (strncmp(target, "sm_", strlen("sm_")) == 0) == is_for_gpu)
+            LIST_PUSH(context, &calls, after(target, ":"));
+        at += length;
+    }
+    return calls;
+}
+
+static const char *word_for(Context *context, const char *tuned, const char *name)
+{
+    return after(tuned, string_printf(context, " %s=", name));
+}
+
+/* Whether the record says otherwise. It may leave out what the kernel has a default for. */
+static bool contradicts(Context *context, const char *tuned, const char *name, const tilec_value *value)
+{
+    const char *word = word_for(context, tuned, name);
+    Text text = {.context = context};
+    append_value(&text, value, true, 0);
+    text_append(&text, " ");
+    return word != NULL && strncmp(word, text.bytes, text.length) != 0;
+}
+
+bool tuned_call_fits(Context *context, const char *tuned, const Binding *binding)
+{
+    const tilec_value warps = {.kind = TILEC_VALUE_INT, .as.integer = binding->call.num_warps},
+                      stages = {.kind = TILEC_VALUE_INT, .as.integer = binding->call.num_stages};
+    bool fits = !contradicts(context, tuned, "num_warps", &warps) &&
+                !contradicts(context, tuned, "num_stages", &stages);
+    for (int i = 0; fits && i < binding->value_count; i++) {
+        const tilec_value *value = binding->values[i];
+        if (value != NULL && value->kind != TILEC_VALUE_OBJECT &&
+            (value->kind == TILEC_VALUE_TENSOR || binding_is_constant(binding, i)))
+            fits = !contradicts(context, tuned, binding_value_name(binding, i), value);
+    }
+    return fits;
+}
+
+bool tuned_integers(Context *context, const char *tuned, const char *name, int count, int64_t *integers)
+{
+    const char *at = word_for(context, tuned, name);
+    for (int i = 0; at != NULL && i < count; i++) {
+        char *end;
+        at += strspn(at, "(,)");
+        integers[i] = strtoll(at, &end, 10);
+        at = end > at ? end : NULL;
+    }
+    return at != NULL;
 }

@@ -1,8 +1,8 @@
 /* Tuning is a race in rounds. Everyone runs in the first; after each, those who trail the leader by more than
  * that round's margin are dropped, and the margins narrow. So the time goes to telling the best few apart. A
  * GPU's first round overlaps the compiling; the CPU's cannot, since the compilers would take its cores. */
+#include "runtime/decorators.h"
 #include "runtime/report.h"
-#include "runtime/script.h"
 #include "runtime/settings.h"
 #include "runtime/threads.h"
 #include "runtime/tuner/tuner.h"
@@ -59,8 +59,7 @@ static bool is_sound(Tuning *tuning, Candidate *candidate)
     tilec_status status = candidate->status;
     if (status == TILEC_OK)
         return true;
-    if (status != TILEC_ERROR_STATIC_ASSERT && status != TILEC_ERROR_RESOURCES &&
-        status != TILEC_ERROR_UNSUPPORTED)
+    if (!is_loss(status))
         fail_for(tuning, candidate);
     candidate->seconds = INFINITY;
     candidate->is_dropped = true;
