@@ -65,7 +65,7 @@ def test_aliased_modules_are_the_real_ones_and_have_specs():
         assert second.tanh is tilec.language.extra.libdevice.tanh and second is not sys.modules.get(name)
 
 
-@pytest.mark.parametrize("example", ["sparse_row_sum", "column_sum", "group_tables"])
+@pytest.mark.parametrize("example", ["add", "sparse_row_sum", "column_sum", "group_tables"])
 def test_example(example):
     assert ": right, " in output_of(sys.executable, "-m", "tilec", ROOT / "examples" / f"{example}.py")
 
