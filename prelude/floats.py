@@ -18,11 +18,16 @@ def checked(x):
 
 
 def matched(*arguments):
-    """A caller's arguments in one type. A constant takes the type of the tensors."""
-    dtype = core.float32
+    """A caller's arguments in one type. A constant takes the type of the tensors, and a narrower or integer
+    tensor that of the widest float."""
+    dtype = None
     for x in arguments:
-        if isinstance(x, core.tensor) and checked(x).dtype.is_fp64():
-            dtype = core.float64
+        if isinstance(x, core.tensor) and (x.dtype.is_fp64() or (x.dtype.is_fp32() and dtype is None)):
+            dtype = x.dtype
+    for x in arguments:
+        if dtype is None and isinstance(x, core.tensor):
+            checked(x)
+    dtype = core.float32 if dtype is None else dtype
     return [x.to(dtype) if isinstance(x, core.tensor) else core.full([], x, dtype) for x in arguments]
 
 

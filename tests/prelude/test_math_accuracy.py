@@ -148,6 +148,15 @@ def test_constants_take_the_type_of_the_tensor(backend):
     np.testing.assert_allclose(apply(powers, x), x**2 + 0.1**x + np.arctan2(x, 0.1), rtol=1e-14)
 
 
+def test_narrower_arguments_are_promoted(backend):
+    @triton.jit
+    def mixed(x):
+        return libdevice.fmod(x, (x * 0 + 0.75).to(tl.float16)) + libdevice.copysign(x.to(tl.int32), x)
+
+    x = np.linspace(-2, 2, 64, dtype=np.float32)
+    np.testing.assert_array_equal(apply(mixed, x), np.fmod(x, 0.75) + np.trunc(x))
+
+
 @pytest.mark.parametrize("function", [tl.exp, tl.sqrt, tl.sigmoid, libdevice.tanh])
 @pytest.mark.parametrize("dtype", [np.float16, np.int32])
 def test_other_types_are_refused(function, dtype):

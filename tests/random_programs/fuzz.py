@@ -11,7 +11,7 @@ import math
 import os
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,7 @@ from tiles import Undefined
 from writer import THEMES
 
 CPU_TARGETS = ("native", "avx512", "avx2", "portable")
-SEEDS_AT_A_TIME = 30
+SEEDS_AT_A_TIME = 50
 
 
 def defined(program):
@@ -60,8 +60,8 @@ def investigate(launcher, program, target, failure, seconds):
 
 def targets_of(options, seed):
     for group in (group.split("/") for group in options.targets):
-        target, turn = group[seed % len(group)], seed // len(group)
-        yield target + UNOPTIMISED * (target in CPU_TARGETS and turn % options.optimise_every != 0)
+        target = group[seed // SEEDS_AT_A_TIME % len(group)]
+        yield target + UNOPTIMISED * (target in CPU_TARGETS and seed % options.optimise_every != 0)
 
 
 def keep_failure(options, launcher, program, seed, target, failure):
@@ -73,20 +73,14 @@ def keep_failure(options, launcher, program, seed, target, failure):
         (options.failures / f"{seed}-{target}.txt").write_text(report)
 
 
-def outcomes_of(options, launcher, seed):
-    program = generate(seed, options.theme)
-    if len(program.source) > options.longest:
-        return ["too long"]
-    if not (found := defined(program)):
-        return ["undefined"]
-    (program, expected), outcomes = found, ["programs"]
-    for target in targets_of(options, seed):
-        failure = launcher.run(program, target, expected)
-        outcomes.append(f"{target}: {failure.kind if failure else 'agrees'}")
-        if failure and failure != TOO_LARGE:
-            keep_failure(options, launcher, program, seed, target, failure)
-            break
-    return outcomes
+def programs_of(options, seeds, tally):
+    for seed in seeds:
+        if len((program := generate(seed, options.theme)).source) > options.longest:
+            tally["too long"] += 1
+        elif found := defined(program):
+            yield seed, *found
+        else:
+            tally["undefined"] += 1
 
 
 launcher_of_this_job = functools.cache(Launcher)
@@ -94,9 +88,21 @@ launcher_of_this_job = functools.cache(Launcher)
 
 def search(options, seeds):
     launcher, tally = launcher_of_this_job(options.patience), Counter()
-    for seed in seeds:
-        if time.time() < options.deadline:
-            tally.update(outcomes_of(options, launcher, seed))
+    by_target = defaultdict(dict)
+    for seed, program, expected in programs_of(
+        options, seeds if time.time() < options.deadline else [], tally
+    ):
+        tally["programs"] += 1
+        for target in targets_of(options, seed):
+            by_target[target][seed] = program, target, expected
+    for target, launches in by_target.items():
+        if target.endswith(UNOPTIMISED):
+            launcher.prepare(launches.values())
+        for seed, launch in launches.items():
+            failure = launcher.run(*launch)
+            tally[f"{target}: {failure.kind if failure else 'agrees'}"] += 1
+            if failure and failure != TOO_LARGE:
+                keep_failure(options, launcher, launch[0], seed, target, failure)
     return tally
 
 

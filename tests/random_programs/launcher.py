@@ -1,12 +1,15 @@
 """Runs programs through tilec in a child process, so that a crash or a hang is a finding and not the end."""
 
+import contextlib
 import ctypes
 import linecache
 import mmap
 import multiprocessing
 import os
 import re
+import tempfile
 import types
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,12 +80,14 @@ class Gpu:
 
 
 def load_kernel(source):
-    path = "<random program>"
+    """Its name comes from its text, so that many kernels can share a C file."""
+    path, name = "<random program>", f"kernel{zlib.crc32(source.encode())}"
+    source = source.replace("def kernel(", f"def {name}(")
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     module = types.ModuleType("random_program")
     module.triton, module.tl = tilec, tilec.language
     exec(compile(source, path, "exec"), vars(module))
-    return module.kernel
+    return getattr(module, name)
 
 
 def compare(program, index, window, expected):
@@ -107,14 +112,19 @@ def compare(program, index, window, expected):
     return Failure("wrong", details) if len(places) else None
 
 
-class Child:
-    def __init__(self):
-        self.arenas, self.gpu, self.compiler = [], None, os.environ.get("TILEC_CC", "")
+def joined(texts):
+    """One C file of many kernels for one target. Each starts with the same definitions, up to an empty line."""
+    parts = [text.partition("\n\n") for text in texts]
+    return "\n".join([*{start for start, _, _ in parts}, *(function for _, _, function in parts)])
 
-    def launch(self, program, target, expected):
-        os.environ["TILEC_CC"] = QUICK_CC if target.endswith(UNOPTIMISED) else self.compiler
-        target = target.removesuffix(UNOPTIMISED)
-        on_gpu = target.startswith(("cuda", "sm_"))
+
+class Child:
+    def __init__(self, folder):
+        self.arenas, self.gpu, self.compiler = [], None, os.environ.get("TILEC_CC", "")
+        self.batch, self.prepared = Path(folder), []
+
+    def place(self, program, expected, on_gpu=False):
+        """Returns the launch's arguments, and each allocation's tensor and window."""
         self.gpu = self.gpu or (Gpu() if on_gpu else None)
         self.arenas += [Arena() for _ in expected[len(self.arenas) :]]
         placed = [
@@ -133,10 +143,32 @@ class Child:
                 else tensor
             )
 
+        return [*map(argument, program.arguments.values())], placed
+
+    def prepare(self, *launches):
+        """Starting the C compiler costs more than a small kernel does, so `quick_cc` builds many at once."""
+        self.prepared = [(program, target) for program, target, _ in launches]
+        for path in self.batch.iterdir():
+            path.unlink()
+        for launch in launches:
+            with contextlib.suppress(
+                Exception
+            ):  # nothing is built yet, and the next launch tells of any fault
+                self.launch(*launch)
+        (self.batch / "all").write_text(joined({path.read_text() for path in self.batch.iterdir()}))
+
+    def launch(self, program, target, expected):
+        is_batched = target.endswith(UNOPTIMISED)
+        if is_batched and (program, target) not in self.prepared:
+            self.prepare((program, target, expected))
+        os.environ.update(TILEC_CC=QUICK_CC if is_batched else self.compiler, BATCH=str(self.batch))
+        target = target.removesuffix(UNOPTIMISED)
+        on_gpu = target.startswith(("cuda", "sm_"))
+        arguments, placed = self.place(program, expected, on_gpu)
         for index, (_, window) in enumerate(placed * on_gpu):
             self.gpu.send(index, window)
         options = program.options | ({} if target == "cuda" else {"_target": target})
-        kernel, arguments = load_kernel(program.source), [*map(argument, program.arguments.values())]
+        kernel = load_kernel(program.source)
         if on_gpu:
             compiled = kernel.warmup(*arguments, grid=program.grid, **options | {"_target": "sim"})
             if len(compiled.asm["ptx"]) > MAX_PTX_BYTES:
@@ -151,7 +183,7 @@ class Child:
         pipe.send("ready")
         while request := pipe.recv():
             try:
-                pipe.send(self.launch(*request))
+                pipe.send(getattr(self, request[0])(*request[1:]))
             except tilec.OutOfResources:
                 pipe.send(TOO_LARGE)
             except Exception as error:
@@ -172,18 +204,27 @@ class Launcher:
             self.process.kill()
             self.process.join()
             self.process = None
+            self.folder.cleanup()
+
+    def prepare(self, launches):
+        """Tells of calls of `run` to come, for one unoptimised target, so that their C is built at once."""
+        self.ask("prepare", *launches)
 
     def run(self, program, target, expected):
         """Returns a Failure, or None if the target gives what the model expects."""
+        return self.ask("launch", program, target, expected)
+
+    def ask(self, *request):
         if not self.process:
+            self.folder = tempfile.TemporaryDirectory()
             self.pipe, theirs = multiprocessing.Pipe()
             self.process = multiprocessing.get_context("spawn").Process(
-                target=Child().serve, args=[theirs], daemon=True
+                target=Child(self.folder.name).serve, args=[theirs], daemon=True
             )
             self.process.start()
             theirs.close()
             self.pipe.recv()  # starting does not count against a launch
-        self.pipe.send((program, target, expected))
+        self.pipe.send(request)
         try:
             failure = self.pipe.recv() if self.pipe.poll(self.patience) else Failure("hang")
         except EOFError:

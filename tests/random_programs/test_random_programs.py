@@ -37,6 +37,14 @@ def test_seeded_programs(backend, check):
     assert agreed > 0.8 * COUNTS[backend]
 
 
+@pytest.mark.backends("cpu")
+def test_programs_that_share_a_c_file(backend):
+    launches = [(program, "native-O0", expected) for program, expected in defined_programs(4)]
+    with Launcher() as launcher:
+        launcher.prepare(launches)
+        assert [launcher.run(*launch) for launch in launches] == [None] * 4
+
+
 def test_programs_that_once_failed(backend, check):
     """Each runs on the kind of target that it failed on, which its first line names."""
     for path in sorted((Path(__file__).parent / "regressions").iterdir()):

@@ -84,9 +84,10 @@ class ASTSource:
 
     def examples(self, device: str) -> list[Any]:
         """Arguments of the declared types, which look as the real ones are likely to."""
+        defaults = self.fn._defaults()
         return [
-            self._example(self.signature.get(param.name, "constexpr"), (param.num,), param.default, device)
-            for param in self.fn.params
+            self._example(self.signature.get(name, "constexpr"), (num,), defaults.get(name), device)
+            for num, name in enumerate(self.fn.arg_names)
         ]
 
     def emit(self, keywords: dict[str, Any], format: int) -> str:
