@@ -31,12 +31,14 @@ lint: all
 	$(python) -m pip install --quiet -r .ci/requirements.txt
 	BUILD=$(BUILD) .ci/lint
 
-# The same tests on a build with AddressSanitizer and UndefinedBehaviorSanitizer.
+# The same tests on a build with AddressSanitizer and UndefinedBehaviorSanitizer; then those that start threads,
+# with ThreadSanitizer.
 sanitize: $(VENV)/.requirements
 	BUILD=$(BUILD)-sanitize .ci/sanitize $(PYTEST_FLAGS)
+	BUILD=$(BUILD)-sanitize-threads .ci/sanitize-threads
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize python/tilec/_core.abi3.so
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-sanitize-threads python/tilec/_core.abi3.so
 
 $(VENV)/.requirements: tests/requirements.txt
 	test -x $(python) || $(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-/* Threads and `fork`. This is also the program to run under ThreadSanitizer. */
+/* Threads and `fork`. .ci/sanitize-threads also runs this under ThreadSanitizer. */
 #include "api_support.h"
 #include "runtime/threads.h"
 
