@@ -8,9 +8,10 @@ find_package(tilec REQUIRED)
 set(TARGETS avx512,avx2,portable CACHE STRING "The CPUs, or the GPUs, to build for")
 
 set(from ${tilec_OPERATIONS} --kernel)
-set(bands SIDE=64 TILE=2048 --grid "2 * block_rows")
-set(reduce ${from} reduce_rows out=fp32[] x=fp32[] ends=int64[] WIDTH=1 ${bands})
-set(add ${from} add_to_rows out=fp32[] x=fp32[] y=fp32[] ends=int64[] y_width=1 ${bands})
+set(reduce ${from} reduce_rows out=fp32[] x=fp32[] ends=int64[] WIDTH=1 SIDE=64 TILE=2048
+           --grid "2 * block_row_count")
+set(add ${from} add_to_rows out=fp32[] x=fp32[] y=fp32[] block_rows=int64[] y_width=1 SIDE=64 TILE=2048
+        --grid "2 * blocks")
 set(move ${from} move_blocks fp32[] fp32[] int64[] blocks_across=3 SIDE=64 ROWS=64 --grid blocks)
 set(groups starts=int64[] picks=None n=128 k=128)
 tilec_add_kernels(operations --target ${TARGETS}
@@ -21,7 +22,7 @@ tilec_add_kernels(operations --target ${TARGETS}
   --next ${move} --name to_sparse TO_DENSE=False
   --next ${move} --name to_dense TO_DENSE=True
   --next ${from} sum_columns --name column_sum fp32[] fp32[] height=100 width=128 row_stride=128 column_stride=1
-         part_height=100 ROWS=16 COLUMNS=128 --grid "cdiv(width, COLUMNS), cdiv(height, part_height)"
+         height_bits=None ROWS=32 COLUMNS=128 --reorder-sums --grid "cdiv(width, COLUMNS)"
   --next ${from} fill_group_tables --name group_gemm_args int32[] int64[] fp32[] fp32[] fp32[] ${groups}
          count=3 w_stride=128 GROUPS=128 --grid "cdiv(count, GROUPS)"
   --next ${from} map_padded_rows --name padding_mapping int64[] int64[] int64[] int64[] ROWS=128 --grid groups

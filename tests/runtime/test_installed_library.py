@@ -104,3 +104,9 @@ def test_ready_made_operations_as_c_functions(prefix, tmp_path):
         source, tmp_path / "build", prefix, "-DCMAKE_C_FLAGS=-O0 -Wall -Werror", "-DTARGETS=portable"
     )
     assert run(tmp_path / "build/shift_rows").split() == [b"%d" % -sum(range(width)) for width in (64, 128)]
+
+
+def test_ready_made_operations_build_for_a_gpu(prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples/operations", tmp_path / "source")
+    build_project(source, tmp_path / "build", prefix, "-DCMAKE_C_FLAGS=-O0 -Wall -Werror", "-DTARGETS=sm_90")
+    assert b" T group_gemm\n" in run("nm", tmp_path / "build/liboperations.a")

@@ -42,13 +42,19 @@ class BlockLayout:
     def _places(self) -> Array:
         return contiguous(library_of(self._present).argwhere(self._present.reshape(-1))[:, 0])
 
+    @cached_property
+    def _block_rows(self) -> Array:
+        numbers = (self._row_layout != 0).reshape(-1).cumsum(0) - 1
+        return numbers[self._places // max(1, self._present.shape[2])]
+
     def _dense_shape(self, side: int) -> tuple[int, int, int]:
         batches, down, across = self._present.shape
         return batches, down * side, across * side
 
-    def _bands(self, side: int) -> Callable[[dict[str, Any]], tuple[int]]:
-        """The grid of the kernels that walk along block rows."""
-        return lambda meta: (len(self._ends) * side // max(1, min(side, meta["TILE"] // side)),)
+
+def _bands(count: int, side: int) -> Callable[[dict[str, Any]], tuple[int]]:
+    """The grid that cuts each of so many blocks, or block rows, into bands."""
+    return lambda meta: (count * side // max(1, min(side, meta["TILE"] // side)),)
 
 
 def _checked(
@@ -65,14 +71,16 @@ def _checked(
 def _reduce(x: Array, layout: BlockLayout, width: int, is_max: bool = False) -> Array:
     side = x.shape[1]
     out = new(x, (len(layout._ends), side, width))
-    kernels.reduce_rows[layout._bands(side)](out, contiguous(x), layout._ends, side, width, is_max)
+    kernels.reduce_rows[_bands(len(out), side)](out, contiguous(x), layout._ends, side, width, is_max)
     return out
 
 
 def _add(x: Array | None, y: Array, layout: BlockLayout, sign: int = 1, out: Array = None) -> Array:
     side, x = y.shape[1], None if x is None else contiguous(x)
     out = new(y, (layout._block_count, side, side)) if out is None else out
-    kernels.add_to_rows[layout._bands(side)](out, x, contiguous(y), layout._ends, y.shape[2], side, sign)
+    kernels.add_to_rows[_bands(len(out), side)](
+        out, x, contiguous(y), layout._block_rows, y.shape[2], side, sign
+    )
     return out
 
 

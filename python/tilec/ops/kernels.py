@@ -4,7 +4,19 @@ import tilec
 import tilec.language as tl
 
 ROW_TILES = [
-    tilec.Config({"TILE": size}, num_warps=warps) for size, warps in [(512, 2), (2048, 4), (4096, 8)]
+    tilec.Config({"TILE": size}, num_warps=warps)
+    for size, warps in [(512, 2), (1024, 4), (2048, 4), (4096, 4), (4096, 8)]
+]
+COLUMN_TILES = [
+    tilec.Config({"ROWS": rows, "COLUMNS": columns}, num_warps=warps)
+    for rows, columns, warps in [
+        (32, 16, 1),
+        (64, 16, 2),
+        (128, 16, 2),
+        (256, 16, 2),
+        (512, 16, 2),
+        (32, 128, 4),
+    ]
 ]
 PRODUCT_TILES = [
     tilec.Config({"M": m, "N": n, "K": k}, num_stages=stages, num_warps=warps)
@@ -13,6 +25,7 @@ PRODUCT_TILES = [
         (64, 128, 64, 4, 4),
         (128, 128, 64, 4, 4),
         (128, 256, 64, 4, 8),
+        (256, 128, 64, 4, 8),
     ]
 ]
 
@@ -23,23 +36,16 @@ def widened(values):
     return values if values.dtype == tl.float64 else values.to(tl.float32)
 
 
-# A block-sparse tensor stores its present blocks, SIDE x SIDE each, in row-major order. `ends[r]` counts the
-# blocks up to the end of the r-th block row that has any. A program takes a band of rows along one block row.
+# A block-sparse tensor stores its present blocks, SIDE x SIDE each, in row-major order. Only the block rows that
+# have any are numbered: `ends[r]` counts the blocks up to the end of row r, and `block_rows[b]` is block b's row.
 
 
 @tilec.jit
-def band_of_blocks(ends, SIDE: tl.constexpr, TILE: tl.constexpr):
-    """The program's blocks, the offsets of its band within one, and the band's rows among all the rows."""
+def band_of_block(SIDE: tl.constexpr, TILE: tl.constexpr):
+    """A program takes a band of rows. Gives the number of its block or block row, the rows, and their offsets."""
     ROWS: tl.constexpr = max(1, min(SIDE, TILE // SIDE))
-    block_row, band = tl.program_id(0) // (SIDE // ROWS), tl.program_id(0) % (SIDE // ROWS)
-    first = tl.load(ends + block_row - 1, mask=block_row > 0, other=0)
-    rows = band * ROWS + tl.arange(0, ROWS)[:, None]
-    return (
-        first,
-        tl.load(ends + block_row),
-        rows * SIDE + tl.arange(0, SIDE),
-        block_row.to(tl.int64) * SIDE + rows,
-    )
+    rows = tl.program_id(0) % (SIDE // ROWS) * ROWS + tl.arange(0, ROWS)[:, None]
+    return (tl.program_id(0) // (SIDE // ROWS)).to(tl.int64), rows, rows * SIDE + tl.arange(0, SIDE)
 
 
 @tilec.jit
@@ -53,7 +59,8 @@ def reduce_rows(
     out, x, ends, SIDE: tl.constexpr, WIDTH: tl.constexpr, IS_MAX: tl.constexpr, TILE: tl.constexpr
 ):
     """Each row's sum or maximum goes in the first of its WIDTH columns, and the identity in the others."""
-    first, end, at, rows = band_of_blocks(ends, SIDE, TILE)
+    block_row, rows, at = band_of_block(SIDE, TILE)
+    first, end = tl.load(ends + block_row - 1, mask=block_row > 0, other=0), tl.load(ends + block_row)
     total = widened(tl.load(x + first * SIDE * SIDE + at))
     for block in range(first + 1, end):
         values = widened(tl.load(x + block * SIDE * SIDE + at))
@@ -61,20 +68,19 @@ def reduce_rows(
     result = tl.reduce(total, 1, larger) if IS_MAX else tl.sum(total, 1)
     columns = tl.arange(0, WIDTH)
     tl.store(
-        out + rows * WIDTH + columns,
+        out + (block_row * SIDE + rows) * WIDTH + columns,
         tl.where(columns == 0, result[:, None], -float("inf") if IS_MAX else 0.0),
     )
 
 
 @tilec.autotune(ROW_TILES, key=["SIDE"])
 @tilec.jit
-def add_to_rows(out, x, y, ends, y_width, SIDE: tl.constexpr, SIGN: tl.constexpr, TILE: tl.constexpr):
+def add_to_rows(out, x, y, block_rows, y_width, SIDE: tl.constexpr, SIGN: tl.constexpr, TILE: tl.constexpr):
     """Adds SIGN times the first column of `y` along each row of `x`, or of zeros if that is None."""
-    first, end, at, rows = band_of_blocks(ends, SIDE, TILE)
-    addend = SIGN * widened(tl.load(y + rows * y_width))
-    for block in range(first, end):
-        values = addend if x is None else widened(tl.load(x + block * SIDE * SIDE + at)) + addend
-        tl.store(out + block * SIDE * SIDE + at, values)
+    block, rows, at = band_of_block(SIDE, TILE)
+    addend = SIGN * widened(tl.load(y + (tl.load(block_rows + block) * SIDE + rows) * y_width))
+    at += block * SIDE * SIDE
+    tl.store(out + at, addend if x is None else widened(tl.load(x + at)) + addend)
 
 
 @tilec.jit
@@ -89,26 +95,22 @@ def move_blocks(
     tl.store(dense if TO_DENSE else sparse, tl.load(sparse if TO_DENSE else dense))
 
 
-@tilec.jit
+@tilec.autotune(COLUMN_TILES, key=["height_bits", "width", "column_stride"])
+@tilec.jit(do_not_specialize=["height_bits"])
 def sum_columns(
-    out, x, height, width, row_stride, column_stride, part_height, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+    out, x, height, width, row_stride, column_stride, height_bits, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):
-    """Row p of `out` gets the sums over the p-th run of `part_height` rows."""
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    part = tl.program_id(1).to(tl.int64)
-    rows = tl.arange(0, ROWS)[:, None]
-    at = (
-        x
-        + part * part_height * row_stride
-        + rows.to(tl.int64) * row_stride
-        + columns.to(tl.int64) * column_stride
-    )
-    left = min(height - part * part_height, part_height).to(tl.int32)
+    """The compiler shares the loop among more programs, or merges neighbours, as the shape needs.
+    `height_bits` only keeps each new height from being tuned anew."""
+    rows = tl.arange(0, ROWS)[:, None].to(height.dtype)
+    columns = tl.program_id(0).to(width.dtype) * COLUMNS + tl.arange(0, COLUMNS)
+    at = x + rows.to(tl.int64) * row_stride + columns.to(tl.int64) * column_stride
     total = widened(tl.zeros((COLUMNS,), x.dtype.element_ty))
-    for done in range(0, left, ROWS):
-        total += tl.sum(widened(tl.load(at, mask=(rows < left - done) & (columns < width), other=0)), 0)
+    for _ in range(0, height, ROWS):
+        total += tl.sum(widened(tl.load(at, mask=(rows < height) & (columns < width), other=0)), 0)
         at += ROWS * row_stride.to(tl.int64)
-    tl.store(out + part * width + columns, total, mask=columns < width)
+        rows += ROWS
+    tl.store(out + columns, total, mask=columns < width)
 
 
 # Group g of a grouped product multiplies rows `starts[g]:starts[g + 1]` of x by the matrix `w[picks[g]]`, or by
@@ -200,9 +202,8 @@ def multiply_groups(
     top = max(band - (start // M).to(tl.int32) - group, 0) * M
     if top < m:
         pick = min(max((group if picks is None else tl.load(picks + group)).to(tl.int64), 0), matrices - 1)
-        multiply_tile(
-            y + start * n, x + start * k, w + pick * k * n, top, left, m, n, k, (k, 1), w_strides, M, N, K
-        )
+        y, x = y + (start + top) * n, x + (start + top) * k
+        multiply_tile(y, x, w + pick * k * n, 0, left, m - top, n, k, (k, 1), w_strides, M, N, K)
 
 
 @tilec.autotune(PRODUCT_TILES, key=["n", "k"])
