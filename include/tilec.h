@@ -1,4 +1,4 @@
-/* tilec: a compiler for tile kernels. This header is the whole public C API.
+/* tilec: a compiler for tile kernels. This header, with the one that it includes, is the whole C API.
  *
  * Any function may be called from any thread. None exits or aborts, and only a kernel's own `print` writes to
  * a stream. A struct that starts with `struct_size` may gain fields: set that to its `sizeof`, and zero the
@@ -209,11 +209,11 @@ TILEC_API void tilec_kernel_destroy(tilec_kernel *kernel);
 
 /* Switches of a call. */
 enum {
-    TILEC_DEBUG = 1,        /* test the kernel's assertions */
-    TILEC_NO_FP_FUSION = 2, /* never join a product and a sum into one rounding */
-    TILEC_REORDER_SUMS = 4, /* long sums may be split, in an order that is the same on every run */
-    TILEC_COOPERATIVE = 8,  /* all programs run at once, so any may wait for any other; not when emulated */
-    TILEC_DEPENDENT = 16,   /* on a GPU, the launch may overlap the end of the one before it */
+    TILEC_TEST_ASSERTIONS = 1, /* test the kernel's assertions */
+    TILEC_NO_FP_FUSION = 2,    /* never join a product and a sum into one rounding */
+    TILEC_REORDER_SUMS = 4,    /* long sums may be split, in an order that is the same on every run */
+    TILEC_COOPERATIVE = 8, /* all programs run at once, so any may wait for any other; not when emulated */
+    TILEC_DEPENDENT_LAUNCH = 16, /* on a GPU, the launch may overlap the end of the one before it */
 };
 
 /* One launch. Every field but the first may be zero. */

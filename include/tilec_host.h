@@ -61,6 +61,7 @@ typedef enum tilec_object_kind {
     TILEC_OBJECT_PARAMETER = 14,
 } tilec_object_kind;
 
+/* The size of this struct never changes. */
 typedef struct tilec_object {
     tilec_object_kind kind;
     bool is_constexpr; /* it is wrapped in tl.constexpr */
@@ -82,7 +83,8 @@ typedef enum tilec_host_answer {
 } tilec_host_answer;
 
 /* The callbacks run on the thread that asked for the compilation. Each fills a zeroed `result`; all that it
- * points to, the handle included, must stay valid until that compilation ends. Any callback may be NULL. */
+ * points to, the handle included, must stay valid until that compilation ends. Any callback may be NULL, and
+ * later releases may add more. */
 typedef struct tilec_host {
     void *state;
 

@@ -191,11 +191,9 @@ static bool read_grid(Frame *frame, PyObject *grid)
 static bool read_option(Frame *frame, Option option, PyObject *value)
 {
     static const uint32_t switches[OPTION_COUNT] = {
-        [OPTION_DEBUG] = TILEC_DEBUG,
-        [OPTION_FP_FUSION] = TILEC_NO_FP_FUSION,
-        [OPTION_REORDER_SUMS] = TILEC_REORDER_SUMS,
-        [OPTION_COOPERATIVE] = TILEC_COOPERATIVE,
-        [OPTION_DEPENDENT] = TILEC_DEPENDENT,
+        [OPTION_DEBUG] = TILEC_TEST_ASSERTIONS,      [OPTION_FP_FUSION] = TILEC_NO_FP_FUSION,
+        [OPTION_REORDER_SUMS] = TILEC_REORDER_SUMS,  [OPTION_COOPERATIVE] = TILEC_COOPERATIVE,
+        [OPTION_DEPENDENT] = TILEC_DEPENDENT_LAUNCH,
     };
     tilec_call *call = &frame->call;
     int32_t *counts[] = {&call->num_warps, &call->num_stages, &call->num_ctas, &call->max_registers};

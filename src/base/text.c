@@ -117,3 +117,8 @@ const char *string_printf(Context *context, const char *format, ...)
     va_end(arguments);
     return text_string(&text);
 }
+
+bool starts_with(const char *string, const char *start)
+{
+    return strncmp(string, start, strlen(start)) == 0;
+}

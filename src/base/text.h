@@ -28,6 +28,8 @@ const char *text_string(const Text *text);
 const char *string_copy(Context *context, const char *bytes, size_t length);
 const char *string_printf(Context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 
+bool starts_with(const char *string, const char *start);
+
 /* As `strtod`. */
 double string_to_real(const char *string, char **end);
 

@@ -31,7 +31,7 @@ Job prepare_job(const Options *options)
         .num_warps = parse_count("--num-warps", options->num_warps),
         .num_stages = parse_count("--num-stages", options->num_stages),
         .num_ctas = parse_count("--num-ctas", options->num_ctas),
-        .switches = (options->debug != NULL ? TILEC_DEBUG : 0) |
+        .switches = (options->debug != NULL ? TILEC_TEST_ASSERTIONS : 0) |
                     (options->no_fp_fusion != NULL ? TILEC_NO_FP_FUSION : 0) |
                     (options->reorder_sums != NULL ? TILEC_REORDER_SUMS : 0),
         .target = options->target,

@@ -89,11 +89,6 @@ static size_t identifier_length(const char *text)
     return length;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* A statement starts with a letter, '_' or '@' in the first column, outside the file's opening docstring. */
 static void index_file(Front *front, Part *part, const char *text)
 {

@@ -38,7 +38,8 @@ static void run_front_end(Context *context, const OpenHost *host, void *argument
                             .warp_count = binding->call.num_warps,
                             .cluster_size = binding->call.num_ctas,
                             .is_gluon = kernel->definition.is_gluon,
-                            .debug = (binding->call.switches & TILEC_DEBUG) || setting_is_on("TRITON_DEBUG"),
+                            .debug = (binding->call.switches & TILEC_TEST_ASSERTIONS) ||
+                                     setting_is_on("TRITON_DEBUG"),
                             .dot_precision = setting("TRITON_F32_DEFAULT"),
                             .keeps_products_apart = binding->call.switches & TILEC_NO_FP_FUSION,
                             .print = print_statically,

@@ -129,7 +129,8 @@ static const char *switch_words(const Recorder *recorder, uint32_t switches)
 {
     if (switches & TILEC_COOPERATIVE)
         refuse(recorder, "launch_cooperative_grid");
-    return string_printf(recorder->line.context, "%s%s%s", switches & TILEC_DEBUG ? "\t--debug" : "",
+    return string_printf(recorder->line.context, "%s%s%s",
+                         switches & TILEC_TEST_ASSERTIONS ? "\t--debug" : "",
                          switches & TILEC_NO_FP_FUSION ? "\t--no-fp-fusion" : "",
                          switches & TILEC_REORDER_SUMS ? "\t--reorder-sums" : "");
 }

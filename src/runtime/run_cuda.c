@@ -188,7 +188,7 @@ static tilec_status launch(const Variant *variant, const Binding *binding, int i
     }
     if (binding->call.switches & TILEC_COOPERATIVE)
         attributes[config.attribute_count++] = (CudaLaunchAttribute){.id = LAUNCH_COOPERATIVE, .value = 1};
-    if ((binding->call.switches & TILEC_DEPENDENT) && module->waits_for_predecessor)
+    if ((binding->call.switches & TILEC_DEPENDENT_LAUNCH) && module->waits_for_predecessor)
         attributes[config.attribute_count++] = (CudaLaunchAttribute){.id = LAUNCH_DEPENDENT, .value = 1};
     return cuda_report(report, cuda.launch(&config, module->function, arguments, NULL), "launch the kernel");
 }

@@ -5,11 +5,6 @@
 #include <iconv.h>
 #include <string.h>
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* The name after `coding:` in a comment on one of the first two lines, or an empty span. */
 static Span find_encoding_name(const Source *source)
 {

@@ -69,8 +69,24 @@ static tilec_status tune_and_launch(tilec_kernel *kernel, const char *target, ti
     return status;
 }
 
+static tilec_status build(tilec_kernel *kernel, const char *target, tilec_report **report)
+{
+    tilec_call call = CALL(integers(NULL, 0), integers(NULL, 0), INTEGER(40), INTEGER(2), INTEGER(16));
+    call.grid_text = "cdiv(n, B)";
+    const tilec_build_entry *entry = &(tilec_build_entry){sizeof *entry, NULL, kernel, &call};
+    tilec_build_request request = {sizeof request, "built", &entry, 1, &target, 1};
+    char *source, *header;
+    tilec_status status = tilec_build(&request, &source, &header, report);
+    CHECK((status == TILEC_OK) == (source != NULL && header != NULL));
+    tilec_free(source);
+    tilec_free(header);
+    return status;
+}
+
+typedef tilec_status Use(tilec_kernel *kernel, const char *target, tilec_report **report);
+
 /* After a failure the same kernel must work, and nothing may stay allocated. */
-static void live_through(const char *target, long failing)
+static void live_through(Use *use, const char *target, long failing)
 {
     long live_before = live_blocks;
     tilec_kernel *kernel;
@@ -79,32 +95,34 @@ static void live_through(const char *target, long failing)
     fails_at = failing;
     tilec_status status = tilec_kernel_load("test.py", ADD_SOURCE, NULL, &kernel, &report);
     if (status == TILEC_OK)
-        status = tune_and_launch(kernel, target, &report);
+        status = use(kernel, target, &report);
     fails_at = -1;
     if (status != TILEC_OK) {
         CHECK(status == TILEC_ERROR_MEMORY && says(&report, status, "memory"));
-        CHECK(kernel == NULL || tune_and_launch(kernel, target, &report) == TILEC_OK);
+        CHECK(kernel == NULL || use(kernel, target, &report) == TILEC_OK);
     }
     tilec_kernel_destroy(kernel);
     CHECK(failing < 0 || live_blocks == live_before);
 }
 
 /* A sanitised build allocates thousands of times as often, so there only some of them fail. */
-static void fail_each_allocation(const char *target)
+static void fail_each_allocation(Use *use, const char *target)
 {
-    live_through(target, -1);
+    live_through(use, target, -1);
     long count = allocations;
     CHECK(count > 10);
     for (long failing = 0; failing < count; failing += count < 400 ? 1 : count / 60)
-        live_through(target, failing);
+        live_through(use, target, failing);
 }
 
 static void test_any_allocation_may_fail(Context *context)
 {
     (void)context;
-    fail_each_allocation("interp");
-    fail_each_allocation("sim");
-    fail_each_allocation("native");
+    fail_each_allocation(tune_and_launch, "interp");
+    fail_each_allocation(tune_and_launch, "sim");
+    fail_each_allocation(tune_and_launch, "native");
+    fail_each_allocation(build, "portable");
+    fail_each_allocation(build, "sm_90");
 }
 
 static void test_a_million_launches_allocate_nothing(Context *context)

@@ -1,6 +1,7 @@
 /* `tilec_build`: the two files, and what every one of them starts with. */
 #include "runtime/export/export.h"
 #include "runtime/report.h"
+#include "runtime/tuner/records.h"
 
 #include <string.h>
 
@@ -40,8 +41,9 @@ bool build_compile(Build *build, const Binding *binding, bool may_lose)
     return true;
 }
 
-static tilec_build_entry read_entry(Context *context, const tilec_build_entry *given)
+static tilec_build_entry read_entry(const Build *build, const tilec_build_entry *given)
 {
+    Context *context = build->context;
     tilec_build_entry entry;
     copy_sized_in(&entry, sizeof entry, given);
     if (entry.kernel == NULL || entry.call == NULL)
@@ -52,7 +54,8 @@ static tilec_build_entry read_entry(Context *context, const tilec_build_entry *g
     call->struct_size = sizeof *call;
     entry.call = call;
     entry.function = entry.function ? entry.function : entry.kernel->definition.name;
-    if (!can_name_function(entry.function))
+    if (!can_name_function(context, entry.function,
+                           string_printf(context, "%s%s", common_support, build->exporter->support)))
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "a C function cannot be called '%s'; give it another name", entry.function);
     return entry;
@@ -106,14 +109,16 @@ static void build_files(Context *context, void *argument)
     if (request->entry_count == 0)
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "a build needs its struct_size, and at least one entry");
+    if (request->tuning_records != NULL)
+        check_tuning_records(context, request->tuning_records);
     if (request->target_count == 0) {
         request->targets = cpu_targets;
         request->target_count = COUNT_OF(cpu_targets);
     }
-    build->exporter = strncmp(request->targets[0], "sm_", 3) == 0 ? &gpu_exporter : &cpu_exporter;
+    build->exporter = starts_with(request->targets[0], "sm_") ? &gpu_exporter : &cpu_exporter;
     build->entries = NEW_ARRAY(context, tilec_build_entry, request->entry_count);
     for (size_t i = 0; i < request->entry_count; i++)
-        build->entries[i] = read_entry(context, request->entries[i]);
+        build->entries[i] = read_entry(build, request->entries[i]);
 
     begin_files(build);
     Map written = {0};

@@ -24,11 +24,6 @@ static size_t token_length(const char *at)
     return length + (at[length] == '"');
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_own_name(const char *word, size_t length)
 {
     static const char *const keywords[] = {"char",    "const", "double",   "enum",   "float",  "inline",

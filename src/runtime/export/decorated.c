@@ -1,8 +1,8 @@
 /* The versions that a kernel's decorators make of one entry. What they would decide at a launch, the built
  * function tests:
  *
- *     const int config0 = nearest(winners0, 3, 1, (const int64_t[]){a2});      @autotune, from records
- *     if (config0 == 2 && (a2 % 64 == 0) == 1)                                 @heuristics
+ *     const int config0 = nearest_winner(winners0, 3, 1, (const int64_t[]){a2});    @autotune
+ *     if (config0 == 2 && (a2 % 64 == 0) == 1)                                      @heuristics
  *         ... run configuration 2, with EVEN=True */
 #include "runtime/export/export.h"
 #include "runtime/tuner/records.h"
@@ -169,11 +169,11 @@ static int add_tuned_configs(const Expansion *expansion, Version version, int co
                        config);
     }
     if (row_count > 0)
-        text_printf(body,
-                    "    static const int64_t winners%d[] = {\n%s    };\n"
-                    "    const int64_t config%d = nearest(winners%d, %d, %d, (const int64_t[]){%s0});\n",
-                    number, text_string(&rows), number, number, row_count, key.width,
-                    text_string(&key.leaves));
+        text_printf(
+            body,
+            "    static const int64_t winners%d[] = {\n%s    };\n"
+            "    const int64_t config%d = nearest_winner(winners%d, %d, %d, (const int64_t[]){%s0});\n",
+            number, text_string(&rows), number, number, row_count, key.width, text_string(&key.leaves));
     return row_count;
 }
 

@@ -105,6 +105,7 @@ void append_chooser_head(Build *build, const char *name, Signature signature);
 /* Appends what callers see of it, to the source and to the header. */
 void append_public_functions(Build *build, const char *name, Signature signature);
 
-bool can_name_function(const char *name);
+/* `support` is the C text that comes before it. */
+bool can_name_function(Context *context, const char *name, const char *support);
 
 #endif

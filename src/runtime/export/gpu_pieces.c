@@ -92,10 +92,33 @@ static void append_steps(Text *source, const HostCode *code)
     }
 }
 
+typedef struct Printing {
+    const Function *kernel;
+    int architecture;
+    const char *ptx;
+} Printing;
+
+static void print_kernel(Context *context, void *argument)
+{
+    (void)context;
+    Printing *printing = argument;
+    printing->ptx = print_ptx(printing->kernel, printing->architecture);
+}
+
+/* Printing works in the kernel's context, whose failure must become the build's. */
+static const char *ptx_of(Context *context, const Function *kernel, int architecture)
+{
+    Printing printing = {kernel, architecture};
+    tilec_status status = context_run(kernel->context, print_kernel, &printing);
+    if (status != TILEC_OK)
+        fail_at(context, status, NO_SPAN, "%s", kernel->context->diagnostic.cause);
+    return printing.ptx;
+}
+
 static void append_kernel(Text *source, const char *name, const Compilation *compilation, int index)
 {
     const Function *kernel = compilation->plan->launches.items[index]->kernel;
-    const char *ptx = print_ptx(kernel, compilation->target.architecture);
+    const char *ptx = ptx_of(source->context, kernel, compilation->target.architecture);
     text_printf(source, "static Kernel %s_%d = {\n    ", name, index);
     text_append_quoted(source, ptx_entry_name(source->context, ptx));
     text_append(source, ",");

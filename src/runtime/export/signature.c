@@ -10,6 +10,15 @@ static bool is_identifier(const char *name)
     return name[strspn(name, letters)] == '\0' && name[0] > '9';
 }
 
+static bool is_among(const char *words, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = words; (at = strstr(at + 1, name)) != NULL;)
+        if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
+}
+
 /* Keywords of C and C++, and what the usual headers and compilers define as macros. */
 static bool is_reserved(const char *name)
 {
@@ -20,11 +29,7 @@ static bool is_reserved(const char *name)
         "register requires restrict run short signed size_t sizeof static stderr stdin stdout struct switch "
         "template this throw true typedef typeid typename typeof union unix unsigned using virtual void "
         "volatile xor ";
-    size_t length = strlen(name);
-    for (const char *at = words; (at = strstr(at + 1, name)) != NULL;)
-        if (at[-1] == ' ' && at[length] == ' ')
-            return true;
-    return false;
+    return is_among(words, name);
 }
 
 static const char *c_type(tilec_dtype dtype)
@@ -46,9 +51,15 @@ static bool is_small_float(tilec_dtype dtype)
     return dtype_is_float(public_dtypes[dtype].dtype) && dtype_bits(public_dtypes[dtype].dtype) < 32;
 }
 
-bool can_name_function(const char *name)
+/* A function with a name of the C library's would take that one's place in the whole program. */
+bool can_name_function(Context *context, const char *name, const char *support)
 {
-    return is_identifier(name) && !is_reserved(name);
+    static const char likely_library_names[] =
+        " abs acos asin atan atan2 ceil cos cosh div erf exp exp2 expm1 floor fma fmod free gamma index log "
+        "log10 log1p log2 memcpy memset pow rand random read remainder remove round select signal sin sinh "
+        "sqrt tan tanh time trunc write ";
+    return is_identifier(name) && !is_reserved(name) && !is_among(likely_library_names, name) &&
+           strstr(support, string_printf(context, " %s(", name)) == NULL;
 }
 
 typedef struct Walk {

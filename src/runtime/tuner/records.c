@@ -149,7 +149,7 @@ static int winner_in(const Tuner *tuner, const char *lines, const char *start)
 {
     for (const char *line = lines; line != NULL; line = strchr(line, '\n')) {
         line += *line == '\n';
-        if (strncmp(line, start, strlen(start)) != 0)
+        if (!starts_with(line, start))
             continue;
         char *end;
         long winner = strtol(line + strlen(start), &end, 10);
@@ -253,18 +253,21 @@ static const char *after(const char *line, const char *start)
     return found ? found + strlen(start) : NULL;
 }
 
-TunedCalls tuned_calls(Context *context, const char *records, const char *kernel, bool is_for_gpu)
+void check_tuning_records(Context *context, const char *records)
 {
     if (!holds_records(records))
         fail_at(context, TILEC_ERROR_ARGUMENT, NO_SPAN,
                 "the tuning records are not what `tilec cache --export` writes, or are of a later version");
+}
+
+TunedCalls tuned_calls(Context *context, const char *records, const char *kernel, bool is_for_gpu)
+{
     TunedCalls calls = {0};
     const char *heading = string_printf(context, " %s on ", kernel);
     for (const char *at = records; *at != '\0'; at += strspn(at, "\r\n")) {
         size_t length = strcspn(at, "\r\n");
         const char *target = after(string_printf(context, "%.*s ", (int)length, at), heading);
-        if (target != NULL && after(target, ":") &&
-            (strncmp(target, "sm_", strlen("sm_")) == 0) == is_for_gpu)
+        if (target != NULL && after(target, ":") && starts_with(target, "sm_") == is_for_gpu)
             LIST_PUSH(context, &calls, after(target, ":"));
         at += length;
     }
@@ -283,7 +286,7 @@ static bool contradicts(Context *context, const char *tuned, const char *name, c
     Text text = {.context = context};
     append_value(&text, value, true, 0);
     text_append(&text, " ");
-    return word != NULL && strncmp(word, text.bytes, text.length) != 0;
+    return word != NULL && !starts_with(word, text_string(&text));
 }
 
 bool tuned_call_fits(Context *context, const char *tuned, const Binding *binding)

@@ -5,6 +5,9 @@
 
 #include "runtime/binding.h"
 
+/* Refuses any other text. */
+void check_tuning_records(Context *context, const char *records);
+
 typedef LIST(const char *) TunedCalls;
 
 /* Those of the kernel of that name, on any GPU or on any CPU. */
