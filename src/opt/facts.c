@@ -13,6 +13,8 @@ struct FactTable {
     Context *context;
     const Function *function;
     LIST(const Facts *) by_id;
+    bool ignores_hints, has_hints; /* on tiles */
+    FactTable *unhinted;           /* the same analysis with those ignored; or this one, if there are none */
 };
 
 /* ---- Small questions ---- */
@@ -225,7 +227,7 @@ static void derive_selection(FactTable *table, const Step *step)
 }
 
 /* As in Triton, a multiple is claimed for the first element of each run that rises by one. */
-static void derive_hint(const Step *step)
+static void derive_hint(FactTable *table, const Step *step)
 {
     Hint hint = step->op->attributes.hint;
     Facts *facts = step->result;
@@ -236,6 +238,9 @@ static void derive_hint(const Step *step)
         facts->divisibility = MAX(facts->divisibility, hint.kind == HINT_MULTIPLE_OF ? amount : 1);
         return;
     }
+    if (table->ignores_hints)
+        return;
+    table->has_hints = true;
     AxisFacts *along = &facts->axes[hint.axis];
     int run = (int)MIN(amount, step->type->shape[hint.axis]);
     if (hint.kind == HINT_MULTIPLE_OF && amount > along->divisibility) {
@@ -296,7 +301,7 @@ static void derive_integers(FactTable *table, const Step *step)
         derive_selection(table, step);
         break;
     case OP_HINT:
-        derive_hint(step);
+        derive_hint(table, step);
         break;
     default:
         break;
@@ -513,12 +518,23 @@ static void analyse_block(FactTable *table, const Block *block)
     }
 }
 
-FactTable *find_facts(const Function *function)
+static FactTable *analyse(const Function *function, bool ignores_hints)
 {
     FactTable *table = NEW(function->context, FactTable);
-    *table = (FactTable){function->context, function};
+    *table = (FactTable){function->context, function, .ignores_hints = ignores_hints};
     analyse_block(table, function->body);
+    table->unhinted = table->has_hints ? analyse(function, true) : table;
     return table;
+}
+
+FactTable *find_facts(const Function *function)
+{
+    return analyse(function, false);
+}
+
+int proved_contiguity(FactTable *table, const Value *value, int axis)
+{
+    return facts_of(table->unhinted, value)->axes[axis].contiguity;
 }
 
 /* The length of the runs in which no true element follows a false one. */

@@ -30,6 +30,10 @@ FactTable *find_facts(const Function *function);
 
 const Facts *facts_of(FactTable *table, const Value *value);
 
+/* What is left of it without the programmer's hints. Kernels commonly claim a whole tile of `rows % m`, and get
+ * away with it because Triton believes them no further than one aligned access. So must we. */
+int proved_contiguity(FactTable *table, const Value *value, int axis);
+
 /* How many elements along `axis` one aligned access can move, for tiles of pointers and their mask (or NULL):
  * they are adjacent, start at a multiple of their size together, and are masked alike. */
 int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis);

@@ -32,7 +32,7 @@ static GlobalWalk start_walk(Expansion *expansion, const Op *op, int count_limit
     limit = MIN(limit, proved_width(expansion->facts, op, axis));
     while (walk.count < limit && bases_find(&walk.layout->registers, (uint32_t)walk.count << walk.shift) >= 0)
         walk.count *= 2;
-    uint32_t contiguity = (uint32_t)facts_of(expansion->facts, pointers)->axes[axis].contiguity;
+    uint32_t contiguity = (uint32_t)MAX(proved_contiguity(expansion->facts, pointers, axis), walk.count);
     walk.vector = bases_touching(&walk.layout->registers, (uint32_t)(walk.count - 1) << walk.shift);
     walk.nearby = bases_touching(&walk.layout->registers, (contiguity - 1) << walk.shift);
     return walk;
