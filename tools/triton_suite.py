@@ -50,6 +50,8 @@ EXPECTS_REFUSAL = re.compile(
 # These make a CUDA tensor whatever the device is.
 NEEDS_GPU = re.compile("not compiled with CUDA|No CUDA GPUs|no pinned memory|^test_zero_strided_tensors")
 
+CONTEXT_IS_BROKEN = 70  # how a worker exits after a fault that its GPU context does not survive
+
 
 def load_module(name: str, path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
@@ -108,21 +110,17 @@ class Worker:
     """A pytest plugin that runs one share of the tests, and writes a line before and after each."""
 
     def __init__(self, options: argparse.Namespace, missed_stages: list[str]) -> None:
-        self.options, self.log, self.missed_stages = options, Path(options.worker_log), missed_stages
-
-    def write(self, test: str, outcome: str, detail: str = "") -> None:
-        with self.log.open("a") as log:
-            print(json.dumps([test, outcome, detail]), file=log)
+        self.options, self.missed_stages = options, missed_stages
+        self.log = Path(options.worker_log)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         random.Random(self.options.seed).shuffle(items)
-        if self.options.resume:
-            earlier = json.loads(self.options.resume.read_text())
-            items[:] = [item for item in items if name_of(item) not in earlier]
         if self.options.retry:
-            earlier = json.loads(self.options.retry.read_text())
-            items[:] = [item for item in items if earlier.get(name_of(item), [""])[0] == "failed"]
+            failed = {
+                test for test, (outcome, _) in read_logs(self.options.retry).items() if outcome == "failed"
+            }
+            items[:] = [item for item in items if name_of(item) in failed]
         taken: collections.Counter[str] = collections.Counter()
         sample = []
         for item in items:
@@ -132,19 +130,19 @@ class Worker:
                 sample.append((taken[function], item))
         # Every function has its first turn before any has a second, in case the time runs out.
         share = [item for _, item in sorted(sample, key=lambda pair: pair[0])]
-        started = read_log(self.log)
+        finished = read_logs(self.log.parent)
         items[:] = [
-            item for item in share[self.options.worker :: self.options.jobs] if name_of(item) not in started
+            item for item in share[self.options.worker :: self.options.jobs] if name_of(item) not in finished
         ]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self.write(f"{Path(report.nodeid).stem}::import", "failed", report.longreprtext[-600:])
+            write(self.log, f"{Path(report.nodeid).stem}::import", "failed", report.longreprtext[-600:])
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if time.time() > self.options.deadline:
             pytest.exit("out of time", 0)
-        self.write(name_of(item), "failed", "the worker crashed, or the test took too long")
+        write(self.log, name_of(item), "started")
         self.missed_stages.clear()
         signal.alarm(self.options.patience)
 
@@ -158,9 +156,9 @@ class Worker:
             detail += f" ({call.duration:.1f} s)"
             outcome = outcome_of(item, report, call.excinfo)
             is_vacuous = outcome == "passed" and self.missed_stages
-            self.write(name_of(item), "reads text" if is_vacuous else outcome, detail)
+            write(self.log, name_of(item), "reads text" if is_vacuous else outcome, detail)
             if re.search("illegal|misaligned|launch fail|device-side", detail, re.IGNORECASE):
-                os._exit(70)  # A GPU's context stays broken after these.
+                os._exit(CONTEXT_IS_BROKEN)
         return report
 
 
@@ -168,9 +166,18 @@ def name_of(item: pytest.Item) -> str:
     return f"{item.path.stem}::{item.name}"
 
 
-def read_log(path: Path) -> dict[str, tuple[str, str]]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    return {test: (outcome, detail) for test, outcome, detail in map(json.loads, lines)}
+def write(log: Path, test: str, outcome: str, detail: str = "") -> None:
+    with log.open("a") as file:
+        print(json.dumps([test, outcome, detail]), file=file)
+
+
+def read_log(log: Path) -> list[list[str]]:
+    return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+def read_logs(folder: Path) -> dict[str, tuple[str, str]]:
+    entries = (entry for log in sorted(folder.glob("*.jsonl")) for entry in read_log(log))
+    return {test: (outcome, detail) for test, outcome, detail in entries if outcome != "started"}
 
 
 def run_worker(options: argparse.Namespace) -> int:
@@ -194,16 +201,21 @@ def run_worker(options: argparse.Namespace) -> int:
     )
 
 
-def run_share(options: argparse.Namespace, folder: str, worker: int) -> dict[str, tuple[str, str]]:
-    log = Path(folder, str(worker))
+def run_share(options: argparse.Namespace, folder: Path, worker: int) -> None:
+    log = folder / f"{options.deadline:.0f}-{worker}.jsonl"
     extra = ["--worker", str(worker), "--worker-log", str(log), "--deadline", str(options.deadline)]
-    while True:
+    while time.time() < options.deadline:
         before = len(read_log(log))
         run = subprocess.run([sys.executable, *sys.argv, *extra], capture_output=True, text=True, check=False)
-        if run.returncode in (0, 1) or len(read_log(log)) == before:
-            if not read_log(log):
-                print(run.stdout[-3000:], run.stderr[-3000:])
-            return read_log(log)
+        entries = read_log(log)[before:]
+        if not entries:
+            print(run.stdout[-3000:], run.stderr[-3000:])
+        elif entries[-1][1] == "started":
+            is_late = run.returncode == -signal.SIGALRM
+            write(log, entries[-1][0], "failed", "it took too long" if is_late else "the worker crashed")
+            continue
+        if not entries or run.returncode != CONTEXT_IS_BROKEN:
+            return
 
 
 def summarize(results: dict[str, tuple[str, str]]) -> None:
@@ -235,21 +247,21 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=1e9, help="start no test after this long")
     parser.add_argument("--patience", type=int, default=600, help="seconds that one test may take")
-    parser.add_argument("--save", type=Path, help="write each test's outcome to this file, as JSON")
-    parser.add_argument("--resume", type=Path, help="run only the tests that this saved file lacks")
-    parser.add_argument("--retry", type=Path, help="run only the tests that failed in this saved file")
+    parser.add_argument(
+        "--save", type=Path, help="a folder for outcomes as they come; a later run adds to it"
+    )
+    parser.add_argument("--retry", type=Path, help="run only the tests that failed in this saved folder")
     for hidden, kind in [("--worker", int), ("--worker-log", str), ("--deadline", float)]:
         parser.add_argument(hidden, type=kind, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker is not None:
         return run_worker(options)
     options.deadline = time.time() + options.seconds
-    results: dict[str, tuple[str, str]] = {}
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
-        for share in pool.map(lambda worker: run_share(options, folder, worker), range(options.jobs)):
-            results |= share
-    if options.save:
-        options.save.write_text(json.dumps(results, indent=0))
+    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(options.jobs) as pool:
+        folder = options.save or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        list(pool.map(lambda worker: run_share(options, folder, worker), range(options.jobs)))
+        results = read_logs(folder)
     summarize(results)
     return int(not results or any(outcome == "failed" for outcome, _ in results.values()))
 

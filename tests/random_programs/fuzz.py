@@ -30,7 +30,7 @@ from tiles import Undefined
 from writer import THEMES
 
 CPU_TARGETS = ("native", "avx512", "avx2", "portable")
-SEEDS_AT_A_TIME = 50
+SEEDS_AT_A_TIME = 100
 
 
 def defined(program):

@@ -22,7 +22,7 @@ HELPERS = dict(
 class Generator(Addresses):
     def __init__(self, seed, theme):
         super().__init__(seed, theme)
-        self.fuel = self.pick([3, 6, 10, 16, 24])
+        self.fuel = self.pick([3, 4, 6] if self.theme == "small" else [3, 6, 10, 16, 24])
 
     def value(self, dtype, shape, is_tame=False):
         """An expression of exactly this type and shape."""

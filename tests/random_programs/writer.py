@@ -16,7 +16,7 @@ FLOAT8S = ["float8e4nv", "float8e5"]  # only loaded, stored, converted and multi
 MAX_SCALAR_ARGUMENTS = 14
 
 # What a program leans towards, and how often. Many rewrites apply only to kernels that look like real ones.
-THEMES = dict(anything=6, products=2.5, long_loops=0.7, rows=1)
+THEMES = dict(anything=6, products=2.5, long_loops=0.7, rows=1, small=0)
 
 
 def floats(dtype):
@@ -96,7 +96,7 @@ class Writer:
         self.random = random.Random(seed)
         self.pick, self.between = self.random.choice, self.random.randint
         self.theme = theme or self.weighted(THEMES)
-        self.oddness = self.pick([0, 0.3, 1, 1] if self.theme == "anything" else [0, 0, 0.15, 0.5])
+        self.oddness = self.pick([0, 0.3, 1, 1] if self.theme in ("anything", "small") else [0, 0, 0.15, 0.5])
         self.blocks = [Block()]
         self.arguments, self.allocations, self.helpers = {}, [], set()
         self.name_count = 0
@@ -115,6 +115,8 @@ class Writer:
                 (self.between(1, 40),),
                 [self.pick([1, 2, 4, 16]), 1 << self.between(2, 12)],
             )
+        if self.theme == "small":
+            self.grid = self.pick([(1,), (2,), (3,), (2, 1), (1, 2), (2, 2), (1, 1, 2)])
         self.dtypes = [self.pick(INTEGERS), self.pick(FLOATS), self.pick(INTEGERS + FLOATS)]
 
     def chance(self, probability):
@@ -146,6 +148,7 @@ class Writer:
             rows, columns = self.extents
             return self.pick([(), (rows,), (columns,), (columns,), (rows, min(columns, 4096 // rows))])
         shape, room = [], self.pick([256, 1024, 1024, 4096])
+        room = 256 if self.theme == "small" else room
         for _ in range(self.weighted({0: 1, 1: 6, 2: 9, 3: 2, 4: 0.3})):
             shape.append(self.any_extent(room // math.prod(shape)))
         return tuple(self.shuffled(shape))
