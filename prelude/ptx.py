@@ -147,7 +147,16 @@ def _setp(modifiers, a, b, *other):
 
 
 def _extreme(name):
-    return lambda modifiers, a, b: getattr(ir, f"{name}_or_nan" if "NaN" in modifiers else name)(a, b)
+    return lambda modifiers, a, b: _pick(
+        getattr(ir, f"{name}_or_nan" if "NaN" in modifiers else name), modifiers, a, b
+    )
+
+
+def _pick(function, modifiers, a, b):
+    if "xorsign" not in modifiers:
+        return function(a, b)
+    size = function(ir.abs(a), ir.abs(b))
+    return core.where((_bits(a) ^ _bits(b)) >> (a.dtype.primitive_bitwidth - 1) != 0, -size, size)
 
 
 def _plain(function):
@@ -168,8 +177,8 @@ _INSTRUCTIONS = {
     "rem": (_plain(ir.rem), "tt", ""),
     "neg": (_plain(ir.neg), "t", "ftz"),
     "abs": (_plain(ir.abs), "t", "ftz"),
-    "min": (_extreme("min"), "tt", "ftz NaN"),
-    "max": (_extreme("max"), "tt", "ftz NaN"),
+    "min": (_extreme("min"), "tt", "ftz NaN xorsign abs"),
+    "max": (_extreme("max"), "tt", "ftz NaN xorsign abs"),
     "copysign": (_plain(lambda sign, size: libdevice.copysign(size, sign)), "tt", ""),
     "rcp": (_rounded("rcp", lambda a: ir.div(1.0, a)), "t", f"{_FLOATING} approx"),
     "sqrt": (_rounded("sqrt", ir.sqrt), "t", f"{_FLOATING} approx"),

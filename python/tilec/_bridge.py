@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import warnings
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any, NoReturn
 
 from ._arguments import dlpack_capsule, element_code, intern_constant, is_pinned, reader_for, tensor_fields
@@ -51,6 +51,7 @@ OPTIONS = (
 )
 # Triton's options that steer parts of it that tilec lacks, and cannot change a result.
 IGNORED_OPTIONS = (
+    "arch",
     "cluster_dims",
     "enable_reflect_ftz",
     "extern_libs",
@@ -138,6 +139,7 @@ def compiled_kernel(
 def _announce(hook: Any, function: Any, key: int, made: CompiledKernel, arguments: dict[str, Any]) -> None:
     from .runtime._preload import describe
 
+    about = SimpleNamespace(module=function.module, name=function.__qualname__, jit_function=function)
     details = {
         "key": key,
         "kernel": made,
@@ -146,6 +148,4 @@ def _announce(hook: Any, function: Any, key: int, made: CompiledKernel, argument
         "specialization_data": describe(function, arguments, made.options),
         **made.options,
     }
-    hook(
-        key=key, repr=made.name, fn=function, compile=details, is_manual_warmup=False, already_compiled=False
-    )
+    hook(key=key, repr=made.name, fn=about, compile=details, is_manual_warmup=False, already_compiled=False)

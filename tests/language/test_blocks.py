@@ -92,3 +92,22 @@ def test_a_gather_reads_the_tile_that_was_just_made(backend):
     x, out = np.arange(100, 116, dtype=np.float32), np.zeros(16, np.float32)
     swap_pairs[(1,)](x, out)
     np.testing.assert_array_equal(out, x.reshape(8, 2)[:, ::-1].ravel())
+
+
+@pytest.mark.parametrize("first, count", [(0, 5), (7, 16), (21, 0), (30, 10)])
+def test_ragged_descriptors_stay_within_a_batch(backend, first, count):
+    from triton.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
+
+    @triton.jit
+    def move(x, y, total, first, count):
+        block = load_ragged(x, first, count, [0, 0])
+        store_ragged(y, first, count, [0, 0], block * 2)
+        atomic_add_ragged(y, first, count, [0, 0], block + 1)
+        tl.store(total, tl.sum(block))
+
+    x = np.arange(40 * 16, dtype=np.float32).reshape(40, 16)
+    y, total, expected = np.zeros_like(x), np.zeros(1, np.float32), np.zeros_like(x)
+    move[(1,)](*(create_ragged_descriptor(each, [16, 16]) for each in (x, y)), total, first, count)
+    expected[first : first + count] = 3 * x[first : first + count] + 1
+    np.testing.assert_array_equal(y, expected)
+    assert total[0] == x[first : first + count].sum()

@@ -69,6 +69,13 @@ def test_integer_instructions(text, backend):
     assert run(text, operands, np.uint32).tolist() == expected
 
 
+def test_the_larger_size_with_the_product_of_the_signs(backend):
+    a, b, _ = operands = np.random.default_rng(3).normal(0, 2, (3, 512)).astype(np.float32)
+    a[0] = np.nan
+    found = run("max.NaN.xorsign.abs.f32 $0, $1, $2;", operands, np.float32)
+    np.testing.assert_array_equal(found, np.maximum(abs(a), abs(b)) * np.sign(a * b))
+
+
 def test_float_instructions(backend):
     a, b, c = operands = np.random.default_rng(2).normal(0, 2, (3, 512)).astype(np.float32)
     text = """{

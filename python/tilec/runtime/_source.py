@@ -54,11 +54,11 @@ class SourceFunction:
                 f"the source of {self.__name__} cannot be found: define kernels in a file or a notebook"
             ) from error
 
-    @property
+    @cached_property
     def raw_src(self) -> list[str]:
         return self._source_lines[0]
 
-    @property
+    @cached_property
     def starting_line_number(self) -> int:
         return self._source_lines[1]
 

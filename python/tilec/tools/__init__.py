@@ -2,4 +2,4 @@
 
 from .._lazy import lazy_submodules
 
-__getattr__ = lazy_submodules(__name__, "tensor_descriptor")
+__getattr__ = lazy_submodules(__name__, "ragged_tma", "tensor_descriptor")
