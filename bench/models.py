@@ -3,34 +3,35 @@
     python bench/models.py cuda [names...]    # tilec beside Triton
     python bench/models.py cpu [names...]     # tilec beside Inductor's C++ back end
 
-Each model and compiler gets a process, running train_model.py. For a GPU they all start at once, each on an equal
-share of the cores, and take turns on the GPU whenever one times something. For the CPU they run one by one.
+Each model and compiler gets a process, running train_model.py. They all start at once and take turns to tune
+their kernels; when all are ready, they take turns to time their steps.
 Needs the `transformers` package. The weights are random, so nothing is downloaded.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 MODELS = ("gpt2", "bert", "llama", "resnet50")
 CACHES = ("TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
 ROUNDS = 5
-TOLERANCE = 1e-4  # on the norm of the difference, relative to that of eager's output or gradients
+TOLERANCE = 1e-5  # on the norm of the difference, relative to that of eager's output or gradients
 
 
 class Trainer:
     """A process of train_model.py, and the figures that it has given."""
 
     def __init__(self, name: str, label: str, cores: list[int], args: argparse.Namespace) -> None:
-        self.label = label
+        self.name, self.label = name, label
         self.figures: dict[str, Any] = {}
         caches = {variable: str(args.folder / name / label / variable) for variable in CACHES}
         command = [
@@ -50,58 +51,61 @@ class Trainer:
     def answer(self) -> dict[str, Any]:
         if line := self.process.stdout.readline():
             return json.loads(line)
-        raise RuntimeError(f"the process for {self.label} failed")
+        raise RuntimeError(f"the process for {self.name} and {self.label} failed")
 
     def ask(self, job: str) -> dict[str, Any]:
         self.request(job)
         return self.answer()
 
     def matches_eager(self) -> bool:
-        """Rounding moves a ResNet's inputs across the kinks of its ReLUs, so gradients get the slack that eager needs."""
-        slack = 3 * self.figures["eager_gradient_error"]
-        return self.figures["output_error"] <= TOLERANCE >= self.figures["gradient_error"] - slack
+        """An untrained ResNet magnifies rounding, so there is slack as far as eager itself is from float64."""
+        pairs = zip(self.figures["errors"], self.figures["eager_errors"])
+        return all(error <= TOLERANCE + 2 * eager_error for error, eager_error in pairs)
 
     def summary(self) -> str:
         return (
-            "step {step:.2f} ms (eager {eager:.2f}, generated kernels {generated:.2f}); "
-            "cold start {cold:.1f} s (compiling {compiling:.2f}, tuning {tuning:.2f}); errors {output_error:.0e} "
-            "and {gradient_error:.0e} (eager from float64 {eager_gradient_error:.0e})"
-        ).format(generated=sum(self.figures["kernels"].values()), **self.figures)
+            "{name:9} {label:7} step {step:.2f} ms (eager {eager:.2f}); cold start {cold:.1f} s "
+            "(compiling {compiling:.2f}, waiting {waiting:.2f}, tuning {tuning:.2f}); errors {errors[0]:.0e} and "
+            "{errors[1]:.0e} (eager from float64 {eager_errors[0]:.0e} and {eager_errors[1]:.0e})"
+        ).format(name=self.name, label=self.label, **self.figures)
 
 
-def measure(trainers: list[Trainer], at_once: bool) -> None:
-    for trainer in trainers if at_once else ():
+def measure(trainers: list[Trainer]) -> None:
+    for trainer in trainers:
         trainer.request("start")
     for trainer in trainers:
-        trainer.figures |= trainer.answer() if at_once else trainer.ask("start")
+        trainer.figures |= trainer.answer()
     for _ in range(ROUNDS):
         for trainer in trainers:
             for label, time in trainer.ask("time").items():
                 trainer.figures[label] = min(time, trainer.figures.get(label, time))
-    for trainer in trainers:
-        trainer.figures["kernels"] = trainer.ask("profile")
 
 
-def compare(name: str, shares: list[list[int]], args: argparse.Namespace) -> bool:
-    """Prints a model's figures, and says whether tilec's results were right."""
-    labels = ["tilec", "Triton" if args.device == "cuda" else "C++"]
-    ours, theirs = trainers = [Trainer(name, label, cores, args) for label, cores in zip(labels, shares)]
-    try:
-        measure(trainers, at_once=args.device == "cuda")
-    finally:
-        for trainer in trainers:
-            trainer.process.communicate()
-    lines = [f"{name:9} {trainer.label:7} {trainer.summary()}" for trainer in trainers]
-    if args.kernels:
-        for kernel, time in sorted(ours.figures["kernels"].items(), key=lambda item: -item[1]):
-            beside = theirs.figures["kernels"].get(kernel)
-            lines.append(f"    {time:8.3f} ms {f'{beside / time:5.2f}x' if beside else '':6} {kernel}")
-    print(*lines, sep="\n", flush=True)
-    return ours.matches_eager()
+def print_kernels(ours: Trainer, theirs: Trainer) -> None:
+    our_times, their_times = ours.ask("profile"), theirs.ask("profile")
+    print(
+        f"{ours.name}: {sum(our_times.values()):.2f} ms in generated kernels, beside {sum(their_times.values()):.2f}"
+    )
+    for kernel, time in sorted(our_times.items(), key=lambda item: -item[1]):
+        beside = their_times.get(kernel)
+        print(f"    {time:8.3f} ms {f'{beside / time:5.2f}x' if beside else '':6} {kernel}", flush=True)
+
+
+def start_trainers(args: argparse.Namespace) -> list[Trainer]:
+    """Each compiles with an equal share of the cores, and for a GPU it keeps to them."""
+    runs = list(itertools.product(args.names, ["tilec", "Triton" if args.device == "cuda" else "C++"]))
+    cores = sorted(os.sched_getaffinity(0))
+    share = max(len(cores) // len(runs), 1)
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
+    shares = [cores[index * share : (index + 1) * share] for index in range(len(runs))]
+    return [
+        Trainer(name, label, own if own and args.device == "cuda" else cores, args)
+        for (name, label), own in zip(runs, shares)
+    ]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--layers", type=int, default=12, help="at most this many in a stack (default: 12)")
@@ -109,15 +113,17 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, help="keep the caches, with the kernels' sources, here")
     args = parser.parse_intermixed_args()
 
-    cores, count = sorted(os.sched_getaffinity(0)), 2 * len(args.names)
-    share = len(cores) // count if args.device == "cuda" else 0
-    shares = [cores[index * share : (index + 1) * share] or cores for index in range(count)]
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(count if share else 1) as threads:
-        args.folder = args.folder or Path(folder)
+    with contextlib.ExitStack() as stack:
+        args.folder = args.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         args.folder.mkdir(parents=True, exist_ok=True)
-        pairs = zip(shares[::2], shares[1::2])
-        are_right = list(threads.map(lambda name, pair: compare(name, pair, args), args.names, pairs))
-    return 0 if all(are_right) else 1
+        trainers = start_trainers(args)
+        for trainer in trainers:
+            stack.enter_context(trainer.process)
+        measure(trainers)
+        print(*(trainer.summary() for trainer in trainers), sep="\n", flush=True)
+        for pair in zip(trainers[::2], trainers[1::2]) if args.kernels else ():
+            print_kernels(*pair)
+    return 0 if all(trainer.matches_eager() for trainer in trainers[::2]) else 1
 
 
 if __name__ == "__main__":

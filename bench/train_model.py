@@ -1,8 +1,10 @@
 """One model under one compiler, for models.py: each line of input names a job, and is answered with a line of JSON.
 
-The cold start is the first step under `torch.compile`. Two parts of it are told apart by timing Inductor's own
-methods, and so alike for every compiler: *compiling* is the wait for kernels to be built and loaded, and *tuning* is
-each kernel's first call, in which Inductor times its configurations.
+The cold start is the first step under `torch.compile`. These parts of it are timed:
+
+    compiling   the sum of Inductor's own times for each kernel, and of those of tilec's threads that load them
+    waiting     how long the main process waits for kernels, since it goes on with its graph while they compile
+    tuning      each kernel's first call, in which Inductor times its configurations
 """
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ import fcntl
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -22,8 +25,7 @@ import torch
 import transformers
 from harness import error, wall_seconds
 from torch import Tensor
-from torch._inductor import config
-from torch._inductor.async_compile import AsyncCompile
+from torch._inductor import async_compile, config
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 
@@ -55,7 +57,7 @@ def build(name: str, device: str, layers: int) -> tuple[torch.nn.Module, Tensor]
 class Training:
     def __init__(self, name: str, device: str, layers: int, lock_path: str) -> None:
         self.device, self.lock_path = device, lock_path
-        self.seconds: dict[str, float] = collections.defaultdict(float)
+        self.seconds: dict[str, list[float]] = collections.defaultdict(list)
         torch.manual_seed(0)
         with torch.device(device):
             self.model, self.inputs = build(name, device, layers)
@@ -66,7 +68,7 @@ class Training:
     def timed(self, part: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.seconds[part] += time.perf_counter() - started
+        self.seconds[part].append(time.perf_counter() - started)
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
@@ -82,10 +84,8 @@ class Training:
         (output * self.weights).sum().backward()
         return output.detach()
 
-    @contextlib.contextmanager
-    def watching_inductor(self) -> Iterator[None]:
-        called = set()
-        run = CachingAutotuner.run
+    def watch_first_calls(self, stack: contextlib.ExitStack) -> None:
+        called, run = set(), CachingAutotuner.run
 
         def first_run(kernel: CachingAutotuner, *args: Any, **kwargs: Any) -> Any:
             if kernel in called:
@@ -96,34 +96,42 @@ class Training:
                 with self.timed("tuning"):
                     return run(kernel, *args, **kwargs)
 
-        def compiling(method: str) -> Callable[..., Any]:
-            return self.timed("compiling")(getattr(AsyncCompile, method))
+        stack.enter_context(mock.patch.object(CachingAutotuner, "run", first_run))
 
-        methods = {method: compiling(method) for method in ("triton", "cpp_pybinding", "wait")}
-        with (
-            mock.patch.multiple(AsyncCompile, **methods),
-            mock.patch.object(CachingAutotuner, "run", first_run),
-        ):
-            yield
+    def watch_compiling(self, stack: contextlib.ExitStack) -> None:
+        def note_kernel(name: str, info: dict[str, Any]) -> None:
+            self.seconds["compiling"].append(info["compile_time_us"] / 1e6)
 
-    def start(self) -> dict[str, float]:
-        expected, expected_gradients = self.step(self.model), gradients(self.model)
+        stack.enter_context(mock.patch.object(async_compile, "_add_triton_kernel_info", note_kernel))
+        watched = [
+            (async_compile.AsyncCompile, name, "waiting") for name in ("triton", "cpp_pybinding", "wait")
+        ]
+        if self.device == "cuda" and (tilec := sys.modules.get("tilec")):
+            watched.append((tilec.compiler.ASTSource, "load", "compiling"))
+        for owner, name, part in watched:
+            stack.enter_context(mock.patch.object(owner, name, self.timed(part)(getattr(owner, name))))
+
+    def in_float64(self) -> tuple[Tensor, Tensor]:
+        model = copy.deepcopy(self.model).double()
+        output = self.step(model, self.inputs.double() if self.inputs.is_floating_point() else self.inputs)
+        return output, gradients(model)
+
+    def start(self) -> dict[str, Any]:
+        """The errors are those of the output and of the gradients."""
+        expected = self.step(self.model), gradients(self.model)
         with self.turn():
-            precise = copy.deepcopy(self.model).double()
-            self.step(precise, self.inputs.double() if self.inputs.is_floating_point() else self.inputs)
-            figures = {"eager_gradient_error": error(expected_gradients, gradients(precise))}
-            del precise
+            eager_errors = list(map(error, expected, self.in_float64()))
             torch.cuda.empty_cache()
         self.seconds.clear()
         outputs = []
-        with self.watching_inductor():
+        with contextlib.ExitStack() as stack:
+            self.watch_first_calls(stack)
+            self.watch_compiling(stack)
             cold = wall_seconds(lambda: outputs.append(self.step(self.compiled)), self.device)
-        return figures | {
-            "cold": cold - self.seconds["queue"],
-            "compiling": self.seconds["compiling"],
-            "tuning": self.seconds["tuning"],
-            "output_error": error(outputs[0], expected),
-            "gradient_error": error(gradients(self.model), expected_gradients),
+        return {part: sum(self.seconds[part]) for part in ("compiling", "waiting", "tuning")} | {
+            "cold": cold - sum(self.seconds["queue"]),
+            "errors": list(map(error, (outputs[0], gradients(self.model)), expected)),
+            "eager_errors": eager_errors,
         }
 
     def time(self) -> dict[str, float]:
@@ -151,12 +159,15 @@ class Training:
 
 
 def gradients(model: torch.nn.Module) -> Tensor:
-    return torch.cat([each.grad.flatten() for each in model.parameters() if each.grad is not None])
+    """A parameter that the output does not depend on has none in eager PyTorch, and zeros when compiled."""
+    found = (torch.zeros_like(each) if each.grad is None else each.grad for each in model.parameters())
+    return torch.cat([each.flatten() for each in found])
 
 
 def main() -> None:
     name, device, layers, config.cpu_backend, lock_path = sys.argv[1:]
     torch.backends.cudnn.allow_tf32 = False
+    warnings.simplefilter("ignore", UserWarning)
     training = Training(name, device, int(layers), lock_path)
     for job in sys.stdin:
         print(json.dumps(getattr(training, job.strip())()), flush=True)

@@ -48,6 +48,10 @@ def sample(options: argparse.Namespace) -> dict[str, unittest.TestCase]:
     warnings.simplefilter("ignore")
     config: Any = import_module("torch._inductor.config")
     config.cpu_backend, config.compile_threads = options.cpu_backend, 1
+    config.cpp.vec_isa_ok, config.cpp_cache_precompile_headers = (
+        True,
+        False,
+    )  # each would delay the first test
     sys.path.insert(0, str(options.file.parent))
     module = import_module(options.file.stem)
     tests = [

@@ -12,7 +12,11 @@ from torch._inductor import config, metrics
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL = "openai-community/gpt2"
-PROMPTS = ("The purpose of a compiler is to", "In 1969, two astronauts", "My favourite recipe for soup begins with")
+PROMPTS = (
+    "The purpose of a compiler is to",
+    "In 1969, two astronauts",
+    "My favourite recipe for soup begins with",
+)
 NEW_TOKENS = 40
 
 
