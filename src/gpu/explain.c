@@ -6,6 +6,7 @@
 #include "gpu/placement/coalesce.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { WIDEST_ACCESS_BYTES = 16 };
 
@@ -20,6 +21,14 @@ static int total_bytes(int count, Value *const *values)
     for (int i = 0; i < count; i++)
         bytes += dtype_bytes(values[i]->type->dtype);
     return bytes;
+}
+
+/* Whether the access is in the first arm of a branch that was made for it. */
+static bool is_on_masks_edge(const Op *op)
+{
+    const Op *branch = op->parent->parent;
+    return branch != NULL && branch->opcode == OP_IF && branch->blocks[0] == op->parent &&
+           op->attributes.access.space == SPACE_GLOBAL && memcmp(&branch->span, &op->span, sizeof op->span) == 0;
 }
 
 static void explain_instruction(Op *op, void *context)
@@ -39,6 +48,8 @@ static void explain_instruction(Op *op, void *context)
         remark(context, op->span, "%s", fixed[op->opcode]);
     else if (op->opcode == OP_COPY)
         remark(context, op->span, "copied to shared memory by cp.async, %d bytes at a time", access.bytes);
+    else if (is_access && is_on_masks_edge(op))
+        remark(context, op->span, "a thread in which the mask ends moves single elements");
     else if (is_access && access.space == SPACE_GLOBAL && op->opcode == OP_READ)
         remark(context, op->span, "each thread loads %d bytes at a time",
                total_bytes(op->result_count, op->results));
@@ -63,10 +74,9 @@ static void explain_width(const Explainer *explainer, const Op *op)
             ? string_printf(explainer->context,
                             "its rows are only known to start at multiples of %" PRId64 " bytes",
                             along.divisibility)
-        : along.contiguity < wanted ? "its indices may wrap or start again"
-        : access_width(explainer->facts, pointers, op->operands[1], axis) < wanted
-            ? "its mask may change between neighbours"
-            : NULL;
+        : along.contiguity < wanted                         ? "its indices may wrap or start again"
+        : proved_width(explainer->facts, op, axis) < wanted ? "its mask may change between neighbours"
+                                                            : NULL;
     if (cause != NULL)
         remark(explainer->context, op->span, "an access is no wider because %s", cause);
 }

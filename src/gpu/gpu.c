@@ -1,6 +1,7 @@
 /* The GPU back end's steps, in order. */
 #include "gpu/gpu.h"
 
+#include "base/bits.h"
 #include "gpu/passes.h"
 #include "gpu/products/products.h"
 #include "gpu/ptx.h"
@@ -91,15 +92,22 @@ static Function *lower_with_producer(const Function *prepared, int stages, Plan 
 static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
+    if (is_on(target.disabled, REWRITE_ADD_WARPS))
+        add_warps(prepared, target);
+    if (is_on(target.disabled, REWRITE_OVERLAP_PRODUCTS))
+        start_products_early(prepared, target);
     if (is_on(target.disabled, REWRITE_SCALE_EXTREMES))
         prepared = tidied(scale_extremes(prepared, plan, launch));
     if (is_on(target.disabled, REWRITE_LONGEST_FIRST))
         prepared = tidied(start_long_programs_first(prepared, plan, launch));
     Function *lowered = NULL, *spelled_out = NULL;
-    for (int stages = is_on(target.disabled, REWRITE_PIPELINE) ? most_stages(prepared) : 1;
-         stages > 0 && lowered == NULL; stages--) {
-        if (is_on(target.disabled, REWRITE_PRODUCER))
-            lowered = lower_with_producer(prepared, stages, plan, launch, target, needed);
+    int most = is_on(target.disabled, REWRITE_PIPELINE) ? most_stages(prepared) : 1;
+    if (is_on(target.disabled, REWRITE_SHORT_LOOPS))
+        most = useful_stages(prepared, most, plan, launch);
+    int producer_stages = is_on(target.disabled, REWRITE_PRODUCER) ? most : 0;
+    for (int stages = most; stages > 0 && lowered == NULL; stages--) {
+        for (; producer_stages >= MIN(stages, ENOUGH_STAGES) && lowered == NULL; producer_stages--)
+            lowered = lower_with_producer(prepared, producer_stages, plan, launch, target, needed);
         if (lowered == NULL && spelled_out == NULL)
             spelled_out = with_known_ranges(expand_block_accesses(prepared, NULL), plan, launch, target);
         if (lowered == NULL)
@@ -110,6 +118,7 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
 
 static Function *lower_to_threads(Plan *plan, Launch *launch, GpuTarget target)
 {
+    align_descriptors(plan, launch);
     const Function *kernel = launch->kernel;
     int64_t needed = 0;
     Function *lowered =

@@ -12,6 +12,9 @@ void split_reduction(Plan *plan, Launch *launch);
 /* The host's test of whether the kernel has a loop that is long enough to split; or NULL if it never has. */
 Value *has_long_accumulation(Plan *plan, const Launch *launch);
 
+/* Changes the launch's kernel, so that its descriptors' accesses can be wide. */
+void align_descriptors(Plan *plan, Launch *launch);
+
 /* Changes the orderings in place. */
 void relax_atomics(Function *function);
 

@@ -63,6 +63,10 @@ Value *build_pack(Builder *builder, int count, Value *const *parts)
     Value *whole = count == 1 ? parts[0] : source_of_parts(count, parts);
     if (whole != NULL)
         return build_bitcast(builder, whole, type);
+    Value *low = count == 4 ? source_of_parts(2, parts) : NULL,
+          *high = low ? source_of_parts(2, parts + 2) : NULL;
+    if (high != NULL)
+        return build_pack(builder, VALUES(build_pack(builder, 1, &low), build_pack(builder, 1, &high)));
     uint64_t bits;
     if (pack_constants(count, parts, &bits))
         return build_bits(builder, type, bits);

@@ -545,7 +545,7 @@ static int falling_run(FactTable *table, const Value *mask, int axis, int depth)
         return MAX_TILE_ELEMENTS;
     const Op *op = depth < DEEPEST_MASK ? mask->op : NULL;
     int run = 1;
-    if (op != NULL && op->opcode == OP_AND) {
+    if (op != NULL && (op->opcode == OP_AND || op->opcode == OP_OR)) {
         int left = falling_run(table, op->operands[0], axis, depth + 1),
             right = falling_run(table, op->operands[1], axis, depth + 1);
         run = MIN(left, right);
@@ -558,10 +558,11 @@ static int falling_run(FactTable *table, const Value *mask, int axis, int depth)
     return MAX(run, facts_of(table, mask)->axes[axis].constancy);
 }
 
-int copy_width(FactTable *table, const Value *pointers, const Value *mask, int axis)
+int ragged_width(FactTable *table, const Value *pointers, const Value *mask, int axis)
 {
-    int run = falling_run(table, mask, axis, 0), width = access_width(table, pointers, NULL, axis);
-    return MIN(run, width);
+    int run = falling_run(table->unhinted, mask, axis, 0), width = access_width(table->unhinted, pointers, NULL, axis);
+    int even = access_width(table, pointers, mask, axis);
+    return MAX(even, MIN(run, width));
 }
 
 int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis)

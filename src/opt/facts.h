@@ -38,7 +38,8 @@ int proved_contiguity(FactTable *table, const Value *value, int axis);
  * they are adjacent, start at a multiple of their size together, and are masked alike. */
 int access_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
 
-/* The same for a copy, which can stop part of the way: the mask need only hold for the first elements. */
-int copy_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
+/* The same for an access that can stop part of the way: the mask need only hold for the first elements.
+ * Triton makes no such access, so no hint is believed for it. */
+int ragged_width(FactTable *table, const Value *pointers, const Value *mask, int axis);
 
 #endif

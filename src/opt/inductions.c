@@ -12,13 +12,20 @@
 
 typedef enum Motion { MOTION_OTHER, MOTION_STEADY, MOTION_VARYING } Motion;
 
+static const Value *without_hints(const Value *value)
+{
+    while (defined_by(value, OP_HINT))
+        value = value->op->operands[0];
+    return value;
+}
+
 /* The op by which `value` is an earlier value plus or minus a scalar, or NULL. */
 static const Op *scalar_step(const Value *value, const Value *carried, int *step_index)
 {
     const Op *op = value->op;
     if (op == NULL || (op->opcode != OP_OFFSET && op->opcode != OP_ADD && op->opcode != OP_SUB))
         return NULL;
-    *step_index = op->opcode == OP_ADD && op->operands[1] == carried ? 0 : 1;
+    *step_index = op->opcode == OP_ADD && without_hints(op->operands[1]) == carried ? 0 : 1;
     return splat_source(op->operands[*step_index]) != NULL ? op : NULL;
 }
 
@@ -35,7 +42,7 @@ static Motion motion_of(const Op *loop, int index)
         if (op == NULL)
             return MOTION_OTHER;
         steady &= !op_contains(loop, value_block(splat_source(op->operands[step_index])));
-        value = op->operands[1 - step_index];
+        value = without_hints(op->operands[1 - step_index]);
     }
     return steady ? MOTION_STEADY : carried->type->rank > 0 ? MOTION_VARYING : MOTION_OTHER;
 }
@@ -58,7 +65,7 @@ static Value *build_step(Rewriter *rewriter, const Op *loop, int index)
         Value *step = rewritten(rewriter, splat_source(op->operands[step_index]));
         total = build_binary(builder, op->opcode == OP_SUB ? OP_SUB : OP_ADD, total,
                              build_cast(builder, step, total->type->dtype));
-        value = op->operands[1 - step_index];
+        value = without_hints(op->operands[1 - step_index]);
     }
     return total;
 }

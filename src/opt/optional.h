@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define OPTIONAL_REWRITES(X) /* id, name */ \
+    X(ADD_WARPS, "add-warps")               \
     X(ASYNC_STORES, "async-stores")         \
     X(DEEP_RINGS, "deep-rings")             \
     X(DEFER_ATOMICS, "defer-atomics")       \
@@ -19,6 +20,7 @@
     X(PRODUCER, "producer")                 \
     X(RELAX_ATOMICS, "relax-atomics")       \
     X(SCALE_EXTREMES, "scale-extremes")     \
+    X(SHORT_LOOPS, "short-loops")           \
     X(SINK_REDUCTIONS, "sink-reductions")   \
     X(SKIP_PADDING, "skip-padding")         \
     X(SPLIT_REDUCTIONS, "split-reductions") \

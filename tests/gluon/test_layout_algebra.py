@@ -5,6 +5,7 @@ import functools
 import operator
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from triton.experimental import gluon
@@ -150,3 +151,28 @@ def test_any_conversion_keeps_the_values(data):
     out = np.full(np.prod(shape), -1, np.int32)
     kernel[(1,)](out, shape, source, *layouts)
     np.testing.assert_array_equal(out, np.arange(out.size))
+
+
+@quickly
+@given(st.data())
+def test_a_conversion_within_a_warp_keeps_the_values_of_any_width(data):
+    @gluon.jit
+    def kernel(out, x, source: gl.constexpr, target: gl.constexpr):
+        tile = gl.convert_layout(gl.load(x + gl.arange(0, 512, layout=source)), target)
+        gl.store(out + gl.arange(0, 512, layout=target), tile)
+
+    def layout(bases):
+        return gl.DistributedLinearLayout(
+            [[b] for b in bases[:3]], [[b] for b in bases[3:8]], [[256]], [], [512]
+        )
+
+    source = [*data.draw(st.permutations([1 << bit for bit in range(8)]))]
+    target, places = source.copy(), st.integers(0, 7)
+    for i, j in data.draw(st.lists(st.tuples(places, places), min_size=1, max_size=3)):
+        target[i], target[j] = target[j], target[i]
+    x = np.random.default_rng(0).integers(0, 1 << 40, 512).astype(data.draw(st.sampled_from("bhiq")))
+    out = np.zeros_like(x)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEC_BACKEND", "sim")
+        kernel[(1,)](out, x, layout(source), layout(target), num_warps=2)
+    np.testing.assert_array_equal(out, x)

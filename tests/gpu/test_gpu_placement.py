@@ -32,7 +32,6 @@ def copy(out, x, n):
         ("f2", "f2", 0, 2000, 16, 16),
         ("f2", "f4", 0, 2000, 8, 16),
         ("f8", "f4", 0, 2000, 16, 8),
-        ("f2", "f2", 0, 2001, 2, 2),
         ("f4", "f4", 1, 2000, 4, 16),
     ],
 )
@@ -42,6 +41,16 @@ def test_accesses_are_as_wide_as_is_safe_with_no_conversion(backend, source, tar
     np.testing.assert_array_equal(out, np.concatenate([x[:n], np.full(2048 - n, -1)]))
     assert accesses(compiled) == {("ld", read), ("st", written)}
     assert ops(compiled, "convert") == ops(compiled, "barrier") == 0
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("n", [1, 1023, 1027, 2047])
+def test_only_a_thread_on_the_masks_edge_moves_single_elements(backend, dtype, n):
+    x, out = (np.arange(n) % 7).astype(dtype), np.ones(2048, dtype)
+    compiled = copy[(2,)](out, x, n)
+    np.testing.assert_array_equal(out, np.concatenate([x, np.ones(2048 - n, dtype)]))
+    widths = {x.itemsize, min(8 * x.itemsize, 16)}
+    assert accesses(compiled) == {(kind, width) for kind in ("ld", "st") for width in widths}
 
 
 def test_indices_and_broadcast_loads_are_recomputed_not_converted(backend):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 pytestmark = pytest.mark.backends("sim", "cuda")
 
@@ -116,7 +117,7 @@ def test_blocks_of_every_aspect(backend, block, warps):
 )
 @pytest.mark.parametrize("k", [0, 16, 208])
 def test_every_way_of_feeding(backend, monkeypatch, disabled, stages, expected, k):
-    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    monkeypatch.setenv("TILEC_DISABLE", f"short-loops,{disabled}")
     a, b = whole_numbers((64, 208))[:, :k], whole_numbers((208, 32), seed=1)[:k]
     c, compiled = multiply(a, b, (64, 32, 32), num_stages=stages)
     np.testing.assert_array_equal(c, product(a, b))
@@ -409,3 +410,85 @@ def test_copies_stop_within_aligned_rows(backend, dtype, rows):
     c, compiled = multiply(a, b, (rows, 32, 32), WRAP=False)
     np.testing.assert_array_equal(c, product(a, b))
     assert re.search(r"cp\.async.*,%r\d+;", compiled.asm["ptx"]) and "ld.global" not in compiled.asm["ptx"]
+
+
+@triton.jit
+def key_gradient(out, q, k, v, g, n, D: tl.constexpr):
+    """The shape of attention's backward pass: two products that need nothing of each other, then two sums."""
+    at = tl.arange(0, 128)[:, None] * D + tl.arange(0, D)[None, :]
+    keys, values = tl.load(k + at), tl.load(v + at)
+    by_keys, by_values = tl.zeros((128, D), tl.float32), tl.zeros((128, D), tl.float32)
+    for first in range(0, n, 32):
+        rows = (first + tl.arange(0, 32))[:, None] * D + tl.arange(0, D)[None, :]
+        queries = tl.load(q + rows)
+        weights = tl.dot(keys, queries.T) % 3
+        slopes = tl.load(g + rows)
+        by_values += tl.dot(weights.to(tl.float16), slopes)
+        by_keys += tl.dot((tl.dot(values, slopes.T) * weights).to(tl.float16), queries)
+    tl.store(out + at, by_keys + by_values)
+
+
+@pytest.mark.parametrize("disabled", ["", "add-warps", "overlap-products"])
+def test_crowded_products_get_more_warps_and_start_together(backend, monkeypatch, disabled):
+    monkeypatch.setenv("TILEC_DISABLE", disabled)
+    q, k, v, g = (whole_numbers((128, 64), seed=seed, largest=2) for seed in range(4))
+    out = np.zeros((128, 64), np.float32)
+    compiled = key_gradient[(1,)](out, q, k, v, g, 128, 64, num_warps=4)
+    weights = np.fmod(product(k, q.T), 3)
+    np.testing.assert_array_equal(out, product(weights, g) + product(product(v, g.T) * weights, q))
+    assert (".reqntid 160" in compiled.asm["ptx"]) == (disabled == "add-warps")
+    before_first_wait = compiled.asm["layout_ir"].split(" products")[0]
+    assert before_first_wait.count("warpgroup_dot") == (1 if disabled else 2)
+
+
+def test_tiles_that_stay_through_loops_take_turns_with_memory(backend):
+    @triton.jit
+    def kernel(c, a, b, n):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        for i in tl.static_range(3):
+            left, total = tl.load(a + i * 4096 + at), tl.zeros((64, 64), tl.float32)
+            for step in range(n):
+                total += tl.dot(left, tl.load(b + step * 4096 + at))
+            tl.store(c + i * 4096 + at, total + tl.dot(left, left))
+
+    a, b, c = whole_numbers((3, 64, 64)), whole_numbers((4, 64, 64)), np.zeros((3, 64, 64), np.float32)
+    compiled = kernel[(1,)](c, a, b, 4)
+    np.testing.assert_array_equal(c, product(a, b.sum(0)) + product(a, a))
+    assert compiled.asm["layout_ir"].count("allocate alignment=1024") == 2
+
+
+@pytest.mark.parametrize(("k", "stages"), [(32, 1), (64, 2), (96, 3)])
+def test_a_short_loop_takes_no_more_stages_than_it_fills(backend, k, stages):
+    a, b = whole_numbers((64 * 140, k)), whole_numbers((k, 32), seed=1)
+    c, compiled = multiply(a, b, (64, 32, 32), np.float16, num_stages=3)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert compiled.metadata.shared // (96 * 32 * 2) == stages
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, np.int8])
+def test_a_product_of_bytes_feeds_the_next_with_one_shuffle_for_each_word(backend, dtype):
+    @triton.jit
+    def kernel(c, a, b):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        left, right = tl.load(a + at), tl.load(b + at).T
+        total = tl.dot(left, right, out_dtype=c.dtype.element_ty)
+        tl.store(c + at, tl.dot((total % 5).to(left.dtype), right, out_dtype=total.dtype))
+
+    a, b = whole_numbers((64, 64), dtype), whole_numbers((64, 64), dtype, 1)
+    c = np.zeros((64, 64), np.int32 if dtype == np.int8 else np.float32)
+    compiled = kernel[(1,)](c, a, b)
+    np.testing.assert_array_equal(c, product(np.fmod(product(a, b.T), 5), b.T))
+    assert compiled.asm["ptx"].count("shfl.sync.bfly") == 8
+
+
+@pytest.mark.parametrize("n", [48, 45])
+def test_descriptors_store_wide_wherever_their_rows_end(backend, n):
+    @triton.jit
+    def kernel(target, source):
+        target.store([0, 0], source.load([0, 0]) + 1)
+
+    x, out = whole_numbers((32, 64)), np.zeros((32, 64), np.float16)
+    compiled = kernel[(1,)](*(TensorDescriptor(array, [30, n], [64, 1], [32, 64]) for array in (out, x)))
+    np.testing.assert_array_equal(out, np.pad(x[:30, :n] + 1, [(0, 2), (0, 64 - n)]))
+    assert "st.global.v4" in compiled.asm["ptx"]
+    assert ("st.global.b16" in compiled.asm["ptx"]) == (n == 45)

@@ -357,7 +357,7 @@ def test_configurations_that_need_python(tilec):
     "words, expected",
     [
         (["n=1024", "--target=sm_90"], "each thread loads 16 bytes at a time"),
-        (["n=1001", "--target=sm_90"], "no wider because its mask may change between neighbours"),
+        (["n=1001", "--target=sm_90"], "a thread in which the mask ends moves single elements"),
         (["n=1001", "--target=avx2"], "stores whole vectors"),
     ],
 )

@@ -15,6 +15,14 @@ static Value *build_is_elected(Expansion *expansion, Value *predicate, bool in_e
     return build_binary(builder, OP_AND, elected, predicate);
 }
 
+/* The assembler makes a product of an empty group, and wants a fence before that as before any. */
+void expand_commit(Expansion *expansion, const Op *op)
+{
+    if (op->attributes.sync.queue == QUEUE_PRODUCTS)
+        build_effect(expansion->builder, OP_WGMMA_FENCE, 0, NULL, NO_ATTRIBUTES);
+    build_effect(expansion->builder, OP_COMMIT, 0, NULL, op->attributes);
+}
+
 void expand_wait(Expansion *expansion, const Op *op)
 {
     ValueList in_flight = {0};

@@ -133,6 +133,9 @@ bool write_as_matrices(Expansion *expansion, SharedView view, Fragment fragment)
 /* As `build_convert`, at the middle level, but in steps that each fit in shared memory. */
 Value *build_conversion(Builder *builder, Value *tile, const Layout *to);
 
+/* Whether shuffles would beat a trip through shared memory. */
+bool stays_in_warp(const Layout *from, const Layout *to);
+
 /* For layouts that differ by no more than REACH_WARP. */
 Fragment exchange_in_warp(Expansion *expansion, Fragment from, const Layout *to);
 
@@ -150,8 +153,8 @@ Expander expand_elementwise, expand_arange, expand_broadcast, expand_reshape, ex
     expand_convert, expand_reduce, expand_scan, expand_dot, expand_load, expand_store, expand_atomic,
     expand_allocate, expand_index_buffer, expand_view_buffer, expand_read_buffer, expand_write_buffer,
     expand_gather_buffer, expand_scatter_buffer, expand_copy_to_buffer, expand_wait, expand_mbarrier_change,
-    expand_arrival_after_copies, expand_tensor_map, expand_tensor_copy, expand_warp_dot, expand_warpgroup_dot,
-    expand_specialize;
+    expand_commit, expand_arrival_after_copies, expand_tensor_map, expand_tensor_copy, expand_warp_dot,
+    expand_warpgroup_dot, expand_specialize;
 
 /* Expands the whole function if it has a `specialize`, and says whether it has. */
 bool expand_with_workers(Expansion *expansion);

@@ -233,8 +233,9 @@ static Value *build_descriptor(Expansion *expansion, const Matrix *sum, const Ma
     uint64_t stride = swapped ? description.width_stride : description.group_stride;
     uint64_t mode =
         description.swizzle_bytes == 0 ? 0 : (uint64_t)(8 - log2_of((uint64_t)description.swizzle_bytes));
-    return build_with_integer(builder, OP_ADD, build_cast(builder, start, DTYPE_U64),
-                              (int64_t)(leading >> 4 << 16 | stride >> 4 << 32 | mode << 62));
+    return build_pack(builder,
+                      VALUES(build_with_integer(builder, OP_ADD, start, (int64_t)(leading >> 4 << 16)),
+                             build_bits(builder, word, stride >> 4 | mode << 30)));
 }
 
 /* The descriptor of the instruction at `corner` of the sum, and at `step` along K. */

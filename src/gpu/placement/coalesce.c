@@ -64,8 +64,10 @@ static int element_bytes(const Op *access)
 
 int proved_width(FactTable *facts, const Op *access, int axis)
 {
-    bool is_copy = access->opcode == OP_COPY_TO_BUFFER;
-    return (is_copy ? copy_width : access_width)(facts, access->operands[0], access->operands[1], axis);
+    bool may_stop_short = access->opcode != OP_ATOMIC && access->opcode != OP_COMPARE_AND_SWAP &&
+                          !access->attributes.memory.is_volatile;
+    return (may_stop_short ? ragged_width : access_width)(facts, access->operands[0], access->operands[1],
+                                                          axis);
 }
 
 static int widest_access(Coalescer *coalescer, const Op *access, int axis)

@@ -16,7 +16,7 @@
 #include "ir/hardware.h"
 #include "opt/opt.h"
 
-enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8, ENOUGH_STAGES = 3, DEEPEST_RING = 8 };
+enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8, DEEPEST_RING = 8 };
 
 /* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer
  * leaves. */
@@ -223,7 +223,23 @@ static void join_batch(Split *split, const Stream *stream, Share *share)
     *(is_box ? &split->has_boxes : &split->has_copies) = true;
 }
 
-/* Batches of blocks that never run within one another can take turns with a ring. */
+static bool comes_before(const Op *op, const Op *other)
+{
+    do
+        op = op->next;
+    while (op != NULL && op != other);
+    return op != NULL;
+}
+
+/* Batches of blocks that never run within one another can take turns with a ring. So can two that are not
+ * fetched ahead, if the first is finished with before the second is wanted. */
+static bool take_turns(const Batch *first, const Batch *second, int depth)
+{
+    const Block *one = first->first->parent, *other = second->first->parent;
+    return !(block_holds(one, other) || block_holds(other, one)) ||
+           (depth == 1 && comes_before(first->release_after, second->first));
+}
+
 static void choose_ring(Split *split, int index)
 {
     Batch *batch = split->batches.items[index];
@@ -234,8 +250,7 @@ static void choose_ring(Split *split, int index)
         bool is_free = ring.depth == depth && ring.slot_chunks < 4 * batch->chunks;
         for (int i = 0; i < index; i++) {
             const Batch *other = split->batches.items[i];
-            is_free &= other->ring != batch->ring || !(block_holds(block, other->first->parent) ||
-                                                       block_holds(other->first->parent, block));
+            is_free &= other->ring != batch->ring || take_turns(other, batch, depth);
         }
         if (is_free)
             break;

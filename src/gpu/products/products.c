@@ -477,6 +477,8 @@ static bool delay_release(Lowering *lowering, const Op *op)
         return false;
     Value **operands = rewritten_operands(&lowering->rewriter, op->operands[0]->op);
     LIST_PUSH(lowering->context, &last->releases, (Release){operands[0], operands[1], op->attributes.sync});
+    if (element_count(operands[0]->type) == 1) /* the next tile that is waited for may need this very slot */
+        land(lowering, schedule->flights.count);
     return true;
 }
 

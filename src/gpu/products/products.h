@@ -6,12 +6,21 @@
 #include "gpu/gpu.h"
 #include "ir/async.h"
 
+/* With this many stages, how the operands arrive matters more than having another. */
+enum { ENOUGH_STAGES = 3 };
+
 /* The most stages that any loop round a product asks for; 1 if none does, and 0 if there is no product. */
 int most_stages(const Function *function);
 
 /* Leaves only products whose dtypes the tensor cores take as they are, and those that they cannot do at
  * all. */
 Function *prepare_dots(const Function *function, GpuTarget target);
+
+/* May raise the function's count of warps, in place. */
+void add_warps(Function *function, GpuTarget target);
+
+/* Reorders the ops of loops, in place. */
+void start_products_early(Function *function, GpuTarget target);
 
 /* These two may return the function that they were given. */
 Function *scale_extremes(Function *function, Plan *plan, const Launch *launch);
@@ -22,6 +31,9 @@ Function *make_persistent(const Function *function, Plan *plan, Launch *launch);
 
 /* Whether only one block of a result of `add_producer` fits on a multiprocessor. */
 bool fills_multiprocessor(const Function *specialised, GpuTarget target);
+
+/* No more stages than `asked`, and fewer if the guard now keeps the loops that short. */
+int useful_stages(const Function *function, int asked, Plan *plan, const Launch *launch);
 
 /* Whether the guard now leaves a multiprocessor for each program. */
 bool has_few_programs(Plan *plan, const Launch *launch);

@@ -46,7 +46,7 @@ void add_if_stream(Context *context, FactTable *facts, const Op *op, StreamList 
     int axis = op->opcode == OP_LOAD ? contiguous_axis(facts, op->operands[0]) : tile->rank - 1;
     if (op->opcode == OP_LOAD &&
         (tile->dtype == DTYPE_POINTER || tile->dtype == DTYPE_BOOL ||
-         copy_width(facts, op->operands[0], op->operands[1], axis) * dtype_bytes(tile->dtype) <
+         ragged_width(facts, op->operands[0], op->operands[1], axis) * dtype_bytes(tile->dtype) <
              LEAST_COPY_BYTES))
         return;
     LIST_PUSH(context, streams,

@@ -174,14 +174,40 @@ Function *start_long_programs_first(Function *function, Plan *plan, const Launch
  * block runs program after program instead, its producer fetches the next one's tiles during this one's
  * epilogue. */
 
+static bool takes_half_the_registers(const Function *function, const Op *loop)
+{
+    return registers_held(function, loop) * function->options.warp_count >= HALF_THE_REGISTERS;
+}
+
 bool fills_multiprocessor(const Function *specialised, GpuTarget target)
 {
     Survey survey = survey_function(specialised);
     bool fills = 2 * allocated_bytes(specialised) > target.shared_bytes;
     for (int i = 0; i < survey.loops.count; i++)
-        fills |= registers_held(specialised, survey.loops.items[i]) * specialised->options.warp_count >=
-                 HALF_THE_REGISTERS;
+        fills |= takes_half_the_registers(specialised, survey.loops.items[i]);
     return fills;
+}
+
+/* Small blocks hide one another's waiting, and memory for stages that never fill would keep them out. */
+int useful_stages(const Function *function, int asked, Plan *plan, const Launch *launch)
+{
+    Survey survey = survey_function(function);
+    Builder *host = &plan->host;
+    Value *longest = build_i64(host, 0);
+    for (int i = 0; i < survey.loops.count; i++) {
+        const Op *loop = survey.loops.items[i];
+        if (survey.is_irregular || !is_known_at_launch(loop->operands[0]) ||
+            takes_half_the_registers(function, loop))
+            return asked;
+        Value *count = build_cast(host, plan_import(plan, launch, loop->operands[0]), DTYPE_I64);
+        longest = build_binary(host, OP_MAX, longest, count);
+    }
+    for (int stages = 1; stages < MIN(asked, ENOUGH_STAGES); stages++) {
+        Value *is_enough = build_with_integer(host, OP_LE, build_cast(host, longest, DTYPE_U64), stages);
+        if (is_constant(is_enough, 1) || (!is_constant(is_enough, 0) && plan_decide(plan, is_enough)))
+            return stages;
+    }
+    return asked;
 }
 
 bool has_few_programs(Plan *plan, const Launch *launch)
