@@ -28,7 +28,8 @@ static bool is_on_masks_edge(const Op *op)
 {
     const Op *branch = op->parent->parent;
     return branch != NULL && branch->opcode == OP_IF && branch->blocks[0] == op->parent &&
-           op->attributes.access.space == SPACE_GLOBAL && memcmp(&branch->span, &op->span, sizeof op->span) == 0;
+           op->attributes.access.space == SPACE_GLOBAL &&
+           memcmp(&branch->span, &op->span, sizeof op->span) == 0;
 }
 
 static void explain_instruction(Op *op, void *context)

@@ -560,7 +560,8 @@ static int falling_run(FactTable *table, const Value *mask, int axis, int depth)
 
 int ragged_width(FactTable *table, const Value *pointers, const Value *mask, int axis)
 {
-    int run = falling_run(table->unhinted, mask, axis, 0), width = access_width(table->unhinted, pointers, NULL, axis);
+    int run = falling_run(table->unhinted, mask, axis, 0),
+        width = access_width(table->unhinted, pointers, NULL, axis);
     int even = access_width(table, pointers, mask, axis);
     return MAX(even, MIN(run, width));
 }
