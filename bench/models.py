@@ -25,6 +25,11 @@ MODELS = ("gpt2", "bert", "llama", "resnet50")
 CACHES = ("TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
 ROUNDS = 5
 TOLERANCE = 1e-5  # on the norm of the difference, relative to that of eager's output or gradients
+COLD_START = (
+    "cold start {cold:.1f} s (compiling {compiling:.2f}, waiting {waiting:.2f}, tuning {tuning:.2f}); errors "
+    "{errors[0]:.0e} and {errors[1]:.0e} (eager from float64 {eager_errors[0]:.0e} and {eager_errors[1]:.0e})"
+)
+STEP = "step {step:.2f} ms (eager {eager:.2f})"
 
 
 class Trainer:
@@ -62,23 +67,19 @@ class Trainer:
         pairs = zip(self.figures["errors"], self.figures["eager_errors"])
         return all(error <= TOLERANCE + 2 * eager_error for error, eager_error in pairs)
 
-    def summary(self) -> str:
-        return (
-            "{name:9} {label:7} step {step:.2f} ms (eager {eager:.2f}); cold start {cold:.1f} s "
-            "(compiling {compiling:.2f}, waiting {waiting:.2f}, tuning {tuning:.2f}); errors {errors[0]:.0e} and "
-            "{errors[1]:.0e} (eager from float64 {eager_errors[0]:.0e} and {eager_errors[1]:.0e})"
-        ).format(name=self.name, label=self.label, **self.figures)
-
 
 def measure(trainers: list[Trainer]) -> None:
     for trainer in trainers:
         trainer.request("start")
     for trainer in trainers:
         trainer.figures |= trainer.answer()
+        print(f"{trainer.name:9} {trainer.label:7} {COLD_START.format(**trainer.figures)}", flush=True)
     for _ in range(ROUNDS):
         for trainer in trainers:
             for label, time in trainer.ask("time").items():
                 trainer.figures[label] = min(time, trainer.figures.get(label, time))
+    for trainer in trainers:
+        print(f"{trainer.name:9} {trainer.label:7} {STEP.format(**trainer.figures)}", flush=True)
 
 
 def print_kernels(ours: Trainer, theirs: Trainer) -> None:
@@ -120,7 +121,6 @@ def main() -> int:
         for trainer in trainers:
             stack.enter_context(trainer.process)
         measure(trainers)
-        print(*(trainer.summary() for trainer in trainers), sep="\n", flush=True)
         for pair in zip(trainers[::2], trainers[1::2]) if args.kernels else ():
             print_kernels(*pair)
     return 0 if all(trainer.matches_eager() for trainer in trainers[::2]) else 1
