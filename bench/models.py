@@ -51,12 +51,19 @@ class Trainer:
         )
 
     def request(self, job: str) -> None:
-        print(job, file=self.process.stdin, flush=True)
+        if self.process.poll() is None:
+            print(job, file=self.process.stdin, flush=True)
 
     def answer(self) -> dict[str, Any]:
-        if line := self.process.stdout.readline():
-            return json.loads(line)
-        raise RuntimeError(f"the process for {self.name} and {self.label} failed")
+        """Empty if the process has failed."""
+        line = self.process.stdout.readline()
+        if not line:
+            self.process.wait()
+        return json.loads(line or "{}")
+
+    def report(self, form: str) -> None:
+        text = form.format(**self.figures) if self.process.poll() is None else "FAILED"
+        print(f"{self.name:9} {self.label:7} {text}", flush=True)
 
     def ask(self, job: str) -> dict[str, Any]:
         self.request(job)
@@ -73,20 +80,19 @@ def measure(trainers: list[Trainer]) -> None:
         trainer.request("start")
     for trainer in trainers:
         trainer.figures |= trainer.answer()
-        print(f"{trainer.name:9} {trainer.label:7} {COLD_START.format(**trainer.figures)}", flush=True)
+        trainer.report(COLD_START)
     for _ in range(ROUNDS):
         for trainer in trainers:
             for label, time in trainer.ask("time").items():
                 trainer.figures[label] = min(time, trainer.figures.get(label, time))
     for trainer in trainers:
-        print(f"{trainer.name:9} {trainer.label:7} {STEP.format(**trainer.figures)}", flush=True)
+        trainer.report(STEP)
 
 
 def print_kernels(ours: Trainer, theirs: Trainer) -> None:
     our_times, their_times = ours.ask("profile"), theirs.ask("profile")
-    print(
-        f"{ours.name}: {sum(our_times.values()):.2f} ms in generated kernels, beside {sum(their_times.values()):.2f}"
-    )
+    totals = sum(our_times.values()), sum(their_times.values())
+    print(f"{ours.name}: {totals[0]:.2f} ms in generated kernels, beside {totals[1]:.2f}")
     for kernel, time in sorted(our_times.items(), key=lambda item: -item[1]):
         beside = their_times.get(kernel)
         print(f"    {time:8.3f} ms {f'{beside / time:5.2f}x' if beside else '':6} {kernel}", flush=True)
@@ -123,7 +129,11 @@ def main() -> int:
         measure(trainers)
         for pair in zip(trainers[::2], trainers[1::2]) if args.kernels else ():
             print_kernels(*pair)
-    return 0 if all(trainer.matches_eager() for trainer in trainers[::2]) else 1
+    return (
+        0
+        if all(trainer.process.returncode == 0 and trainer.matches_eager() for trainer in trainers[::2])
+        else 1
+    )
 
 
 if __name__ == "__main__":
