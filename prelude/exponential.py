@@ -26,6 +26,12 @@ def _bounded(x):
     return floats.clamp(x, pick(x, -160.0, -1100.0), pick(x, 160.0, 1100.0))
 
 
+def _scaled(m, n):
+    """m * 2^n, for m below 2. What would round to zero starts as zero, since an underflow costs some CPUs
+    hundreds of cycles, and masked scores are full of them."""
+    return ir.scale(core.where(n < pick(n, -150.0, -1075.0), 0.0, m), n)
+
+
 def _less_multiple_of_ln_2(x, n):
     high, low = split_constant(x, SPLIT_LN_2)
     return ir.fma(n, -low, ir.fma(n, -high, x))
@@ -50,7 +56,7 @@ def _whole_and_power(x, y, shift=0):
 
 def exp(x):
     if not floats.has_fast_instructions(x):
-        return ir.scale(*_exp_parts(x))
+        return _scaled(*_exp_parts(x))
     n, power = _whole_and_power(floats.clamp(x, -87.0, 87.0), LOG2_E)
     high, low = split_constant(x, SPLIT_LOG2_E)
     return ir.fast_exp2(ir.fma(x, low, ir.fma(x, high, -n))) * power
@@ -67,7 +73,7 @@ def exp2_of_bounded(x):
         return ir.fast_exp2(x)
     n = ir.round_even(x)
     r = x - n
-    return ir.scale(ir.fma(polynomial(r, coefficients.EXP2), r, 1.0), n)
+    return _scaled(ir.fma(polynomial(r, coefficients.EXP2), r, 1.0), n)
 
 
 def exp2(x):

@@ -264,6 +264,8 @@ static Value *compute_elements(Scope *scope, const Value *tile, const Run *run)
         Run first = first_of_run(run);
         return elements_at(scope, tile, &first);
     }
+    if (view == NULL && lowering->position <= lowering->plan.tiles[tile->id].last_use)
+        view = lowering->tables[tile->id];
     if (view != NULL)
         return read_view(scope, view, tile->type, run);
     switch (op->opcode) {

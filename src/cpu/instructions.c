@@ -71,6 +71,8 @@ static bool keeps_width(const Op *op)
     "asm(\"vpmul@udq %2,%1,%0\":\"=v\"(odd):\"v\"(a),\"v\"(b));" \
     "asm(\"vshufps $221,%2,%1,%0;vpshufd $216,%0,%0\":\"=v\"(@r):\"v\"(even),\"v\"(odd));}"
 #define CHOOSE(mask, a, b) "{@M m=" mask ";@r=(@T)((m&(@M)" a ")|(~m&(@M)" b "));}"
+/* Many processors divide 64 bits several times slower. */
+#define IN_32_BITS_IF_SMALL(sign) "(@0|@1)>>32==0?(i64)((u32)@0" sign "(u32)@1):"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
 /* Volatile, since gcc otherwise moves it above the stores that it reads, whatever it clobbers. */
@@ -97,10 +99,12 @@ static const Instruction instructions[] = {
     {OP_SHR, ALL, ANY, "@r=@0>>@1;"},
     {OP_DIV, ALL, FLOATS, "@r=@0/@1;"},
     {OP_DIV, ALL, ANY, "@r=@0/@1;", has_safe_divisor},
+    {OP_DIV, SCALAR, ONLY(I64), "@r=@1==0?0:" IN_32_BITS_IF_SMALL("/") "@1==-1?-@0:@0/@1;"},
     {OP_DIV, SCALAR, SIGNED_INTS, "@r=@1==0?0:@1==-1?-@0:@0/@1;"},
     {OP_DIV, SCALAR, ANY, "@r=@1==0?0:@0/@1;"},
     {OP_REM, SCALAR, FLOATS, "@r=__builtin_fmod@f(@0,@1);"},
     {OP_REM, ALL, ANY, "@r=@0%@1;", has_safe_divisor},
+    {OP_REM, SCALAR, ONLY(I64), "@r=@1==0||@1==-1?0:" IN_32_BITS_IF_SMALL("%") "@0%@1;"},
     {OP_REM, SCALAR, SIGNED_INTS, "@r=@1==0||@1==-1?0:@0%@1;"},
     {OP_REM, SCALAR, ANY, "@r=@1==0?0:@0%@1;"},
     {OP_MUL_HIGH, X86, INTS_32, HIGH_HALVES},

@@ -36,19 +36,28 @@ static Value *build_shift(Builder *builder, Opcode opcode, Value *value, Value *
     return build_select(builder, in_range, shifted, build_integer(builder, value->type, 0));
 }
 
-/* A double holds the quotient of two 32-bit integers closely enough that truncating it is exact. */
+/* A double holds the quotient of two 32-bit integers closely enough that truncating it is exact. So does a
+ * product with a reciprocal that errs a little upward, which serves where all lanes have one divisor. */
 static Value *divide_through_doubles(Rewriter *rewriter, Opcode opcode, Value *left, Value *right)
 {
     Builder *builder = &rewriter->builder;
-    Value *exact =
-        build_binary(builder, OP_DIV, cast(rewriter, left, DTYPE_F64), cast(rewriter, right, DTYPE_F64));
-    Value *overflows =
-        build_binary(builder, OP_EQ, exact,
-                     build_float(builder, exact->type, dtype_is_signed(left->type->dtype) ? 0x1p31 : NAN));
-    Value *quotient = build_select(builder, overflows, left, cast(rewriter, exact, left->type->dtype));
-    return opcode == OP_DIV
-               ? quotient
-               : build_binary(builder, OP_SUB, left, build_binary(builder, OP_MUL, quotient, right));
+    DType dtype = left->type->dtype;
+    Value *divisor = splat_source(right) != NULL ? splat_source(right) : right;
+    Value *zero = build_integer(builder, divisor->type, 0), *is_zero = build_binary(builder, OP_EQ, divisor, zero);
+    Value *negative = build_select(builder, build_binary(builder, OP_LT, divisor, zero),
+                                   build_integer(builder, divisor->type, -1), zero);
+    Value *size = build_binary(builder, OP_SUB, build_binary(builder, OP_XOR, divisor, negative), negative);
+    size = build_select(builder, is_zero, build_float(builder, type_with_dtype(builder->context, size->type, DTYPE_F64), INFINITY),
+                        cast(rewriter, as_unsigned(builder, size), DTYPE_F64));
+    Value *exact = cast(rewriter, left, DTYPE_F64);
+    exact = divisor == right ? build_binary(builder, OP_DIV, exact, size)
+                             : build_binary(builder, OP_MUL, exact,
+                                            build_binary(builder, OP_DIV, build_float(builder, size->type, 1 + 0x1p-40), size));
+    Value *quotient = build_binary(builder, OP_XOR, build_cast(builder, exact, dtype), negative);
+    quotient = build_binary(builder, OP_SUB, quotient, negative);
+    if (opcode == OP_DIV)
+        return quotient;
+    return build_select(builder, is_zero, zero, build_binary(builder, OP_SUB, left, build_binary(builder, OP_MUL, quotient, right)));
 }
 
 static Value *power_of_two(Builder *builder, Value *exponent, DType dtype)

@@ -63,6 +63,8 @@ static void lower_lazy(Lowering *lowering, const Op *op)
     for (int i = 0; i < op->result_count; i++) {
         const Value *result = op->results[i];
         const TilePlan *plan = &lowering->plan.tiles[result->id];
+        if (plan->is_tabled)
+            lowering->tables[result->id] = keep_tile(lowering, result, plan->last_use);
         if (!plan->is_stored)
             continue;
         View *view =
@@ -177,6 +179,7 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
     lowering->needs = is_on(target.disabled, REWRITE_SKIP_PADDING) ? find_needs(function) : NULL;
     lowering->large = large_origins(function);
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
+    lowering->tables = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);
     lowering->motions = NEW_ARRAY(context, Value *, function->value_count);
     lowering->builder->function->level = LEVEL_VECTORS;

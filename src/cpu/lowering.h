@@ -48,6 +48,7 @@ typedef struct Lowering {
     const NeedTable *needs; /* NULL if every element is to be computed */
     Origins large;          /* the tensors that do not fit the caches */
     const View **views;     /* by id, for the tiles that are in memory */
+    const View **tables;    /* by id, for the tiles that are tabled, from then until their last use */
     Padding *paddings;      /* by id */
     Value **motions; /* by id, for some loads: how many bytes further on they are likely to read next time */
     const Op *op;    /* that is being lowered */

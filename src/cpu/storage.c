@@ -17,6 +17,7 @@ enum {
 typedef struct Demand {
     const Op *root;   /* an op in whose loops it is computed */
     bool is_repeated; /* there are several, or one computes an element more than once */
+    bool is_stretched; /* one of them broadcasts it */
     bool is_required; /* one of them must have it in memory */
     int depth;        /* the longest chain of lazy ops from it to a root */
 } Demand;
@@ -106,10 +107,14 @@ static TilePlan plan_result(const Planner *planner, const Op *op)
         return tile;
     tile.is_stored = false;
     tile.is_free = op->opcode == OP_ARANGE || (follows_runs(op) && op->opcode != OP_LOAD);
+    tile.is_fetched = true;
+    tile.sources = op->opcode == OP_LOAD ? origins_of(planner->aliases, op->operands[0]) : 0;
     tile.cost = 0;
     for (int i = 0; i < op->operand_count; i++) {
         const TilePlan *operand = &planner->plan.tiles[op->operands[i]->id];
         tile.is_free &= operand->is_free;
+        tile.is_fetched &= operand->is_fetched;
+        tile.sources |= operand->sources;
         tile.cost = MAX(tile.cost, operand->cost);
     }
     tile.cost += own_cost(planner, op);
@@ -119,7 +124,7 @@ static TilePlan plan_result(const Planner *planner, const Op *op)
 static void set_plan(Planner *planner, const Value *value, TilePlan tile)
 {
     bool is_scalar = value->type->rank == 0;
-    planner->plan.tiles[value->id] = is_scalar ? (TilePlan){.is_free = true, .natural_axis = NO_AXIS} : tile;
+    planner->plan.tiles[value->id] = is_scalar ? (TilePlan){.is_free = true, .is_fetched = true, .natural_axis = NO_AXIS} : tile;
 }
 
 /* A carried tile is likely to meet the tiles of its shape that the loop loads. A product has its own say. */
@@ -185,6 +190,13 @@ static bool is_overtaken(const Planner *planner, const Op *load, int last_use)
     return false;
 }
 
+static bool divides_integers(const Op *op)
+{
+    int64_t divisor;
+    return (op->opcode == OP_DIV || op->opcode == OP_REM) && dtype_is_integer(op->results[0]->type->dtype) &&
+           !constant_integer(op->operands[1], &divisor);
+}
+
 static void decide(Planner *planner, const Value *value)
 {
     TilePlan *tile = &planner->plan.tiles[value->id];
@@ -202,6 +214,8 @@ static void decide(Planner *planner, const Value *value)
     else if (op->opcode == OP_LOAD && is_overtaken(planner, op, tile->last_use))
         tile->reason = "its memory may be written before its last use";
     tile->is_stored |= tile->reason != NULL;
+    tile->is_tabled = !tile->is_stored && tile->is_free && demand->is_stretched && divides_integers(op) &&
+                      wide_axis_count(value->type) == 1;
 }
 
 static bool needs_memory(const Planner *planner, const Op *op, int operand)
@@ -247,6 +261,7 @@ static void add_demand(Planner *planner, const Op *user, int operand, Demand dem
     Demand *total = &planner->demands[value->id];
     total->is_repeated |= demand.is_repeated || user->opcode == OP_BROADCAST || user->opcode == OP_JOIN ||
                           goes_lane_by_lane(user) || (total->root != NULL && total->root != demand.root);
+    total->is_stretched |= demand.is_stretched || user->opcode == OP_BROADCAST;
     total->is_required |= needs_memory(planner, user, operand);
     total->depth = MAX(total->depth, demand.depth + 1);
     total->root = demand.root;

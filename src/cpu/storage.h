@@ -11,6 +11,9 @@ typedef struct TilePlan {
     bool is_stored;
     const char *reason; /* why, if it could have been lazy */
     bool is_free;       /* a function of scalars and indices alone, which can be computed anywhere */
+    bool is_tabled;     /* it is free, but its elements are dear and wanted one by one: a copy is kept too */
+    bool is_fetched;    /* a function of scalars and of loads, through ops that can be lazy */
+    Origins sources;    /* of those loads */
     int cost; /* about the longest chain of vector instructions that gives it; index arithmetic is 0 */
     int natural_axis; /* along which what it is loaded from lies adjacent, or NO_AXIS */
     int last_use;     /* the position of the last op that may compute it or read it */
