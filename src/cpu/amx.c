@@ -4,7 +4,7 @@
 #include "base/bits.h"
 #include "cpu/dot.h"
 
-enum { SIDE = 16, FIRST_SUM = 0, FIRST_FACTOR = 4, FIRST_PANEL = 6 };
+enum { SIDE = AMX_SIDE, FIRST_SUM = 0, FIRST_FACTOR = 4, FIRST_PANEL = 6 };
 
 typedef struct Block2x2 {
     const Product *product;
@@ -40,20 +40,20 @@ static void move_sums(const Block2x2 *block, Opcode opcode, const View *view)
     }
 }
 
-static void multiply_step(const Block2x2 *block, Value *step)
+static void multiply_registers(const Block2x2 *block, const Step *step, Value *turn)
 {
     const Product *product = block->product;
     Builder *builder = product->lowering->builder;
     Run in_factors = product->corner, in_panels = product->corner;
-    in_factors.index[product->factors.inner_axis] = in_panels.index[product->panels.inner_axis] =
-        build_with_integer(builder, OP_MUL, step, SIDE);
+    in_factors.index[step->factors.inner_axis] = in_panels.index[step->panels.inner_axis] =
+        build_with_integer(builder, OP_MUL, turn, SIDE);
     Opcode opcode = dtype_is_float(product->op->results[0]->type->dtype) ? OP_AMX_DOT_BF16 : OP_AMX_DOT_I8;
     for (int i = 0; i < block->rows * block->columns; i++) {
         int down = i / block->columns, across = i % block->columns;
         if (across == 0)
-            move_register(product, OP_AMX_LOAD, FIRST_FACTOR + down, &product->factors, in_factors, down, 0);
+            move_register(product, OP_AMX_LOAD, FIRST_FACTOR + down, &step->factors, in_factors, down, 0);
         if (down == 0)
-            move_register(product, OP_AMX_LOAD, FIRST_PANEL + across, &product->panels, in_panels, 0, across);
+            move_register(product, OP_AMX_LOAD, FIRST_PANEL + across, &step->panels, in_panels, 0, across);
         build_effect(builder, opcode,
                      VALUES(build_i32(builder, FIRST_SUM + i), build_i32(builder, FIRST_FACTOR + down),
                             build_i32(builder, FIRST_PANEL + across)),
@@ -77,18 +77,16 @@ static const View *addend_view(const Product *product)
 
 void emit_amx_product(Product *product)
 {
-    enum { MAX_LINES_PER_STEP = 16 };
+    enum { MAX_LINES_PER_TURN = 16 };
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     const Value *result = product->op->results[0];
     DotForm form = product->form;
-    Block2x2 block = {product, MIN(result->type->shape[form.row_axis] / SIDE, 2),
-                      MIN(form.panel_width / SIDE, 2)};
-    int steps[MAX_RANK] = {0}, depth = product->depth / SIDE;
-    steps[form.row_axis] = block.rows * SIDE;
-    steps[form.lane_axis] = block.columns * SIDE;
-    int64_t turns = element_count(result->type) / steps[form.row_axis] / steps[form.lane_axis] * depth;
-    LineList upcoming = list_upcoming_lines(lowering, 2, product->op->operands, turns, MAX_LINES_PER_STEP);
+    Block2x2 block = {product, form.block_rows / SIDE, form.panel_width / SIDE};
+    int steps[MAX_RANK] = {0};
+    steps[form.row_axis] = form.block_rows;
+    steps[form.lane_axis] = form.panel_width;
+    plan_prefetching(product, element_count(result->type) / form.block_rows / form.panel_width, product->depth / SIDE, MAX_LINES_PER_TURN);
     const View *addend = addend_view(product);
 
     Loops loops = begin_loops(lowering, result->type, steps, result, &product->corner);
@@ -97,12 +95,13 @@ void emit_amx_product(Product *product)
         number = build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, number, loops.loops[axis].count),
                               loops.loops[axis].index);
     move_sums(&block, OP_AMX_LOAD, addend);
-    Loop loop = begin_loop(lowering, build_i64(builder, depth), 0, NULL);
-    multiply_step(&block, loop.index);
-    prefetch_listed(
-        lowering, upcoming,
-        build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, number, depth), loop.index));
-    end_loop(lowering, &loop);
+    Loop places = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), 0, NULL);
+    Step step = recall_step(product, places.index);
+    Loop turns = begin_loop(lowering, count_steps(lowering, step.depth, SIDE), 0, NULL);
+    multiply_registers(&block, &step, turns.index);
+    prefetch_in_turn(product, number, places.index, turns.index);
+    end_loop(lowering, &turns);
+    end_loop(lowering, &places);
     move_sums(&block, OP_AMX_STORE, product->result);
     end_loops(lowering, &loops);
 }

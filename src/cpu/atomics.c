@@ -18,7 +18,7 @@ typedef struct UpdateTable {
     bool by_rank; /* floats are kept as integers that order them as the atomic does */
 } UpdateTable;
 
-static void count_observers(Op *op, void *state)
+void note_observers(Op *op, void *state)
 {
     Lowering *lowering = state;
     bool accumulates = op->opcode == OP_ATOMIC && op->attributes.memory.atomic != ATOMIC_EXCHANGE &&
@@ -37,10 +37,6 @@ bool can_defer(Lowering *lowering, const Op *op)
     if (op->opcode != OP_ATOMIC || op->attributes.memory.atomic == ATOMIC_EXCHANGE ||
         op->results[0]->type->dtype == DTYPE_BOOL)
         return false;
-    if (lowering->uses == NULL) {
-        lowering->uses = count_uses(lowering->rewriter.old);
-        walk_ops(lowering->rewriter.old->body, count_observers, lowering);
-    }
     const Value *pointers = op->operands[0];
     Origins others = lowering->observed | lowering->updated_otherwise[op->attributes.memory.atomic];
     return (pointers->type->rank == 0 || adjacent_axis(lowering->facts, pointers) != NO_AXIS) &&
@@ -73,22 +69,17 @@ static Value *updates_of(Lowering *lowering, const UpdateTable *table, Value *en
                         build_with_integer(lowering->builder, OP_MUL, entry, table->width));
 }
 
-static Value *load_scalar(Builder *builder, Value *base, Value *index)
-{
-    return build_load(builder, build_offset(builder, base, index), NULL, NULL, (MemoryAttributes){0});
-}
-
 /* Applies what an entry holds, if anything, and hands it to other addresses. */
 static void reassign_entry(Lowering *lowering, const UpdateTable *table, Value *entry, Value *address)
 {
     Builder *builder = lowering->builder;
-    Value *old = load_scalar(builder, table->addresses, entry), *updates = updates_of(lowering, table, entry);
+    Value *old = load_word(builder, table->addresses, entry), *updates = updates_of(lowering, table, entry);
     Value *count = build_select(builder, build_with_integer(builder, OP_EQ, old, 0), build_i64(builder, 0),
                                 build_i64(builder, table->width));
     Loop loop = begin_loop(lowering, count, 0, NULL);
     Value *pointer = build_bitcast(builder, old, table->op->operands[0]->type);
     apply_update(lowering, table, build_offset(builder, pointer, loop.index),
-                 load_scalar(builder, updates, loop.index));
+                 load_word(builder, updates, loop.index));
     end_loop(lowering, &loop);
     build_store(builder, build_offset(builder, table->addresses, entry), NULL, address,
                 (MemoryAttributes){0});
@@ -110,7 +101,7 @@ static void gather_update(Lowering *lowering, const UpdateTable *table, Value *p
     Value *entry = build_with_integer(builder, OP_SHR, address,
                                       log2_of((uint64_t)run * (uint64_t)dtype_bytes(update->type->dtype)));
     entry = build_with_integer(builder, OP_AND, entry, table->entry_count - 1);
-    Value *is_taken = build_binary(builder, OP_NE, load_scalar(builder, table->addresses, entry), address);
+    Value *is_taken = build_binary(builder, OP_NE, load_word(builder, table->addresses, entry), address);
     Block *taken = build_block(builder, BLOCK_BRANCH);
     reassign_entry(lowering, table, entry, address);
     build_yield(builder, 0, NULL);
@@ -127,7 +118,7 @@ static void gather_update(Lowering *lowering, const UpdateTable *table, Value *p
     else
         build_store(builder, updates, NULL,
                     build_binary(builder, table->combiner,
-                                 load_scalar(builder, updates, build_i64(builder, 0)), update),
+                                 load_word(builder, updates, build_i64(builder, 0)), update),
                     (MemoryAttributes){0});
 }
 
@@ -143,7 +134,7 @@ static void apply_each(Scope *scope, const UpdateTable *table, const Run *run, V
     single.axis = NO_AXIS;
     single.index[run->axis] = build_binary(builder, OP_ADD, run->index[run->axis], loop.index);
     Value *pointer = elements_at(scope, table->op->operands[0], &single);
-    apply_update(lowering, table, pointer, load_scalar(builder, spilled, loop.index));
+    apply_update(lowering, table, pointer, load_word(builder, spilled, loop.index));
     end_loop(lowering, &loop);
 }
 

@@ -153,6 +153,13 @@ void lower_if(Lowering *lowering, const Op *op)
     pair_scalars(lowering, op->result_count, op->results, branch->results);
 }
 
+Value *is_last_step(Lowering *lowering, const Op *loop)
+{
+    Value *index = rewritten(&lowering->rewriter, loop->blocks[0]->arguments.items[0]);
+    return build_binary(lowering->builder, OP_EQ, build_with_integer(lowering->builder, OP_ADD, index, 1),
+                        rewritten(&lowering->rewriter, loop->operands[0]));
+}
+
 void lower_loop(Lowering *lowering, const Op *op)
 {
     const Block *old = op->blocks[0];

@@ -26,9 +26,9 @@ typedef struct CpuLaunch {
 
 /* Runs the programs [first, end), of which there is at least one, numbered with `fastest_axis` fastest and
  * then the grid's other axes in order. It starts no thread and allocates nothing. `scratch` is the calling
- * thread's own: `scratch_bytes` long, aligned to 64, and holding anything. Returns NULL, or the message of an
- * assertion that failed. */
-typedef const char *CpuEntry(const CpuLaunch *launch, int64_t first, int64_t end, void *scratch);
+ * thread's own: `scratch_bytes` long, aligned to 64, and holding anything; but if the call `resumes`, it is as
+ * a call for the same launch left it. Returns NULL, or the message of an assertion that failed. */
+typedef const char *CpuEntry(const CpuLaunch *launch, int64_t first, int64_t end, void *scratch, int resumes);
 
 /* A kernel with `partial_bytes` takes three more arguments: a pointer, a slice and a count of slices. With a
  * count of 0 it runs as written. Otherwise a group of at most `run_length` neighbours along `fastest_axis` is

@@ -6,14 +6,14 @@
 
 #include "base/bits.h"
 
-enum { MAX_BLOCK_ROWS = 8, MAX_DEPTH_UNROLL = 4, MAX_LINES_PER_STEP = 4 };
+enum { MAX_DEPTH_UNROLL = 4, MAX_LINES_PER_TURN = 4 };
 
 static Value *multiply_add(Builder *builder, Value *a, Value *b, Value *sum)
 {
     if (a->type != sum->type)
         return build_value(builder, OP_PACKED_DOT, sum->type, VALUES(a, b, sum), NO_ATTRIBUTES);
     if (dtype_is_float(sum->type->dtype))
-        return build_fma(builder, a, b, sum);
+        return build_value(builder, OP_ACCUMULATE, sum->type, VALUES(a, b, sum), NO_ATTRIBUTES);
     return build_binary(builder, OP_ADD, sum, build_binary(builder, OP_MUL, a, b));
 }
 
@@ -27,103 +27,107 @@ static Value *operand_address(const Product *product, const Operand *operand, Va
     return view_address(product->lowering, operand->view, operand->type, &at);
 }
 
-static void emit_outer_product(const Product *product, Value *inner, int rows, Value **sums)
+static int vectors_across(const Product *product)
+{
+    return (int)divide_up(product->form.panel_width, product->lowering->lanes);
+}
+
+static int depth_unroll(const Product *product)
+{
+    return MIN(product->depth, vectors_across(product) * product->form.block_rows > 8 ? 2 : MAX_DEPTH_UNROLL);
+}
+
+static void emit_outer_product(const Product *product, const Step *step, Value *inner, int rows, Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    Value *panel = operand_address(product, &product->panels, inner, 0), *vectors[MAX_ACCUMULATORS];
-    for (int v = 0; v < product->vectors; v++)
+    Value *panel = operand_address(product, &step->panels, inner, 0), *vectors[MAX_ACCUMULATORS];
+    for (int v = 0; v < vectors_across(product); v++)
         vectors[v] = load_vector(
             lowering, build_offset(builder, panel, build_i64(builder, (int64_t)v * lowering->lanes)), NULL,
             NULL);
     for (int row = 0; row < rows; row++) {
-        Value *factor = build_load(builder, operand_address(product, &product->factors, inner, row), NULL,
+        Value *factor = build_load(builder, operand_address(product, &step->factors, inner, row), NULL,
                                    NULL, (MemoryAttributes){0});
-        for (int v = 0; v < product->vectors; v++, sums++)
+        for (int v = 0; v < vectors_across(product); v++, sums++)
             *sums = multiply_add(builder, vectors[v], as_vector(lowering, factor), *sums);
     }
 }
 
-static void emit_inner_loop(const Product *product, int rows, Value **sums)
+/* `block` numbers the blocks of the result. */
+static void emit_inner_loops(const Product *product, Value *block, int rows, Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    int steps = product->depth / product->depth_unroll;
-    Loop loop = begin_loop(lowering, build_i64(builder, steps), rows * product->vectors, sums);
-    Value *turn =
-        build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, product->call, steps), loop.index);
-    prefetch_listed(lowering, product->upcoming, turn);
-    Value *inner = build_with_integer(builder, OP_MUL, loop.index, product->depth_unroll);
-    for (int i = 0; i < product->depth_unroll; i++)
-        emit_outer_product(product, build_with_integer(builder, OP_ADD, inner, i), rows, sums);
+    int unroll = depth_unroll(product), count = rows * vectors_across(product);
+    Loop steps = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), count, sums);
+    Step step = recall_step(product, steps.index);
+    Loop loop = begin_loop(lowering, count_steps(lowering, step.depth, unroll), count, sums);
+    if (block != NULL)
+        prefetch_in_turn(product, block, steps.index, loop.index);
+    Value *inner = build_with_integer(builder, OP_MUL, loop.index, unroll);
+    for (int i = 0; i < unroll; i++)
+        emit_outer_product(product, &step, build_with_integer(builder, OP_ADD, inner, i), rows, sums);
     end_loop(lowering, &loop);
+    end_loop(lowering, &steps);
 }
 
-/* The addend comes in last, so that waiting for it overlaps the next block's products. */
-static void emit_micro_kernel(const Product *product, int rows)
+static Run run_of_sum(const Product *product, int number)
+{
+    Builder *builder = product->lowering->builder;
+    Run run = product->corner;
+    Value **row = &run.index[product->form.row_axis], **column = &run.index[product->form.lane_axis];
+    *row = build_with_integer(builder, OP_ADD, *row, number / vectors_across(product));
+    *column = build_with_integer(builder, OP_ADD, *column, (int64_t)(number % vectors_across(product)) * product->lowering->lanes);
+    return run;
+}
+
+/* A batch starts from the addend, which keeps the order of its sums. For a single step the addend comes in
+ * last, so that waiting for it overlaps the next block's products. */
+static void emit_micro_kernel(const Product *product, Value *block, int rows)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     const Value *addend = product->op->operands[2];
-    Value *sums[MAX_ACCUMULATORS] = {0};
-    for (int i = 0; i < rows * product->vectors; i++)
-        sums[i] = build_bits(builder, vector_type(lowering, addend->type), 0);
-    emit_inner_loop(product, rows, sums);
-
+    bool adds_first = product->batch.most > 1, adds_last = !adds_first && !is_constant(addend, 0);
     Scope *scope = open_scope(lowering, NULL);
     if (product->corner.length < lowering->lanes)
         scope->active = lanes_below(lowering, build_i64(builder, product->corner.length));
-    for (int i = 0; i < rows * product->vectors; i++) {
-        Run run = product->corner;
-        Value **row = &run.index[product->form.row_axis], **column = &run.index[product->form.lane_axis];
-        *row = build_with_integer(builder, OP_ADD, *row, i / product->vectors);
-        *column =
-            build_with_integer(builder, OP_ADD, *column, (int64_t)(i % product->vectors) * lowering->lanes);
-        Value *total = is_constant(addend, 0)
-                           ? sums[i]
-                           : build_binary(builder, OP_ADD, sums[i], elements_at(scope, addend, &run));
+
+    Value *sums[MAX_ACCUMULATORS] = {0};
+    for (int i = 0; i < rows * vectors_across(product); i++) {
+        Run run = run_of_sum(product, i);
+        sums[i] = adds_first ? as_vector(lowering, elements_at(scope, addend, &run)) : build_bits(builder, vector_type(lowering, addend->type), 0);
+    }
+    emit_inner_loops(product, block, rows, sums);
+    for (int i = 0; i < rows * vectors_across(product); i++) {
+        Run run = run_of_sum(product, i);
+        Value *total = adds_last ? build_binary(builder, OP_ADD, sums[i], elements_at(scope, addend, &run)) : sums[i];
         write_view(scope, product->result, addend->type, &run, total);
     }
 }
 
-/* A panel stays in the first-level cache while every row goes past it. */
+/* A panel stays in the nearest cache while every row goes past it. */
 static void emit_panel(Product *product, Value *panel)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    Value **row = &product->corner.index[product->form.row_axis];
+    DotForm form = product->form;
+    Value **row = &product->corner.index[form.row_axis];
     const Value *result = product->op->results[0];
-    int rows = result->type->shape[product->form.row_axis], rest = rows % product->block_rows;
-    Value *needed = needed_extent(lowering, result, result->type, product->form.row_axis);
-    Value *blocks =
-        count_steps(lowering, build_with_integer(builder, OP_MIN, needed, rows - rest), product->block_rows);
+    int rows = result->type->shape[form.row_axis], rest = rows % form.block_rows;
+    Value *needed = needed_extent(lowering, result, result->type, form.row_axis);
+    Value *blocks = count_steps(lowering, build_with_integer(builder, OP_MIN, needed, rows - rest), form.block_rows);
     Loop loop = begin_loop(lowering, blocks, 0, NULL);
-    *row = build_with_integer(builder, OP_MUL, loop.index, product->block_rows);
-    product->call = build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, panel, blocks), loop.index);
-    emit_micro_kernel(product, product->block_rows);
+    *row = build_with_integer(builder, OP_MUL, loop.index, form.block_rows);
+    emit_micro_kernel(product, build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, panel, blocks), loop.index), form.block_rows);
     end_loop(lowering, &loop);
     if (rest == 0)
         return;
-    Product last = *product;
-    last.corner.index[product->form.row_axis] = build_i64(builder, rows - rest);
-    last.upcoming.lines_per_turn = 0;
-    Value *reaches = build_binary(builder, OP_LT, last.corner.index[product->form.row_axis], needed);
-    loop = begin_loop(lowering, build_cast(builder, reaches, DTYPE_I64), 0, NULL);
-    emit_micro_kernel(&last, rest);
-    end_loop(lowering, &loop);
-}
-
-/* Spreads the fetching of the next operands evenly over this product's steps. */
-static void plan_steps(Product *product)
-{
-    const Type *type = product->op->results[0]->type;
-    int64_t calls = (int64_t)(type->shape[product->form.lane_axis] / product->form.panel_width) *
-                    (type->shape[product->form.row_axis] / product->block_rows);
-    product->depth_unroll =
-        MIN(product->depth, product->vectors * product->block_rows > 8 ? 2 : MAX_DEPTH_UNROLL);
-    product->upcoming =
-        list_upcoming_lines(product->lowering, 2, product->op->operands,
-                            calls * (product->depth / product->depth_unroll), MAX_LINES_PER_STEP);
+    *row = build_i64(builder, rows - rest);
+    Guard if_needed = begin_guard(lowering, build_binary(builder, OP_LT, *row, needed));
+    emit_micro_kernel(product, NULL, rest);
+    end_guard(lowering, if_needed);
 }
 
 static void emit_vector_product(Product *product)
@@ -131,34 +135,61 @@ static void emit_vector_product(Product *product)
     Lowering *lowering = product->lowering;
     const Value *result = product->op->results[0];
     DotForm form = product->form;
-    int rows = result->type->shape[form.row_axis], steps[MAX_RANK] = {0};
-    product->vectors = (int)divide_up(form.panel_width, lowering->lanes);
-    product->block_rows =
-        MIN(register_budget(lowering->target, result->type) / product->vectors, MIN(rows, MAX_BLOCK_ROWS));
-    plan_steps(product);
-
+    int steps[MAX_RANK] = {0};
     steps[form.lane_axis] = form.panel_width;
-    steps[form.row_axis] = rows;
+    steps[form.row_axis] = result->type->shape[form.row_axis];
+    int64_t blocks = (int64_t)(result->type->shape[form.lane_axis] / form.panel_width) * (steps[form.row_axis] / form.block_rows);
+    plan_prefetching(product, blocks, product->depth / depth_unroll(product), MAX_LINES_PER_TURN);
     Loops loops = begin_loops(lowering, result->type, steps, result, &product->corner);
     emit_panel(product, loops.loops[form.lane_axis].index);
     end_loops(lowering, &loops);
 }
 
+static void round_need(Lowering *lowering, const Value *tile, int axis, int multiple)
+{
+    const Value *where = needed_where(lowering->needs, tile, axis);
+    if (where == NULL)
+        return;
+    const int *known = map_get_pointer(&lowering->granules, where);
+    int granule = multiple;
+    while (known != NULL && granule % *known != 0)
+        granule += multiple;
+    map_put_pointer(lowering->context, &lowering->granules, where, COPY_ARRAY(lowering->context, int, &granule, 1));
+}
+
+/* A product works in whole blocks. Stale bytes in their unneeded part could be subnormal numbers, which take a
+ * hundred times as long to multiply, so that part is computed like the rest. */
+void note_granules(Op *op, void *state)
+{
+    Lowering *lowering = state;
+    if (op->opcode != OP_DOT || lowering->needs == NULL)
+        return;
+    DotForm form = dot_form(op, lowering->plan.tiles, lowering->target);
+    round_need(lowering, op->results[0], form.lane_axis, form.panel_width);
+    round_need(lowering, op->results[0], form.row_axis, form.block_rows);
+}
+
 void lower_dot(Lowering *lowering, const Op *op)
 {
+    const Type *left = op->operands[0]->type;
     DotForm form = dot_form(op, lowering->plan.tiles, lowering->target);
-    Product product = {lowering, op, form, prepare_operand(lowering, op, form, form.panel_operand)};
-    product.factors = prepare_operand(lowering, op, form, 1 - form.panel_operand);
-    product.result = result_view(lowering, op->results[0], form.lane_axis);
-    product.depth = product.panels.type->shape[form.row_axis];
-    product.corner =
-        (Run){.axis = form.lane_axis, .length = MIN(form.panel_width, lowering->lanes), .is_aligned = true};
+    Product product = {lowering, op, form, .result = result_view(lowering, op->results[0], form.lane_axis),
+                       .depth = left->shape[left->rank - 1] / elements_per_word(left),
+                       .corner = {.axis = form.lane_axis, .length = MIN(form.panel_width, lowering->lanes), .is_aligned = true}};
     remark(lowering->context, op->span, "multiplies %s %s, with lanes along the result's %s",
-           dtype_info[op->operands[0]->type->dtype].text, form.uses_amx ? "on AMX" : "in vector registers",
+           dtype_info[left->dtype].text, form.uses_amx ? "on AMX" : "in vector registers",
            form.panel_operand == 1 ? "rows" : "columns");
+    product.batch = plan_batch(&product);
+    product.step.panels = prepare_operand(&product, form.panel_operand);
+    product.step.factors = prepare_operand(&product, 1 - form.panel_operand);
+    product.step.depth = live_depth(&product);
+    record_step(&product);
+
+    Guard if_last = begin_guard(lowering, product.batch.is_last);
     if (form.uses_amx)
         emit_amx_product(&product);
     else
         emit_vector_product(&product);
+    end_guard(lowering, if_last);
     lowering->views[op->results[0]->id] = product.result;
 }

@@ -8,11 +8,11 @@
 /* Whether the product fills the matrix unit's registers, with operands of this dtype. */
 static bool suits_amx(const Op *dot, DType dtype, CpuTarget target)
 {
-    enum { SIDE = 16, ROW_BYTES = 64 };
+    enum { ROW_BYTES = 64 };
     const Type *a = dot->operands[0]->type, *b = dot->operands[1]->type;
     int last = a->rank - 1;
     return target.has_amx && target.vectors == CPU_AVX512 && (dtype == DTYPE_BF16 || dtype == DTYPE_I8) &&
-           a->shape[last - 1] >= SIDE && b->shape[last] >= SIDE &&
+           a->shape[last - 1] >= AMX_SIDE && b->shape[last] >= AMX_SIDE &&
            a->shape[last] * dtype_bytes(dtype) >= ROW_BYTES;
 }
 
@@ -62,7 +62,8 @@ Function *convert_dot_operands(const Function *function, CpuTarget target)
 
 /* ---- The form ---- */
 
-int register_budget(CpuTarget target, const Type *result)
+/* How many vectors of the result the registers can hold beside the operands. */
+static int register_budget(CpuTarget target, const Type *result)
 {
     return (target.vectors == CPU_AVX512 ? MAX_ACCUMULATORS : MAX_ACCUMULATORS / 2) * 32 /
            dtype_bits(result->dtype);
@@ -70,11 +71,15 @@ int register_budget(CpuTarget target, const Type *result)
 
 static DotForm form_along(const Op *dot, int lane_axis, CpuTarget target)
 {
+    enum { WIDEST_BLOCK_ROWS = 6, MAX_BLOCK_ROWS = 8 };
     const Type *type = dot->results[0]->type;
-    int last = type->rank - 1, widest = MAX(register_budget(target, type) / 6, 1) * lane_count(target);
-    bool uses_amx = suits_amx(dot, dot->operands[0]->type->dtype, target);
-    return (DotForm){lane_axis, 2 * last - 1 - lane_axis, lane_axis == last,
-                     MIN(type->shape[lane_axis], uses_amx ? widest / 2 : widest), uses_amx};
+    int last = type->rank - 1, budget = register_budget(target, type), lanes = lane_count(target);
+    DotForm form = {lane_axis, 2 * last - 1 - lane_axis, lane_axis == last,
+                    .uses_amx = suits_amx(dot, dot->operands[0]->type->dtype, target)};
+    form.panel_width = MIN(type->shape[lane_axis], form.uses_amx ? 2 * AMX_SIDE : MAX(budget / WIDEST_BLOCK_ROWS, 1) * lanes);
+    int rows = form.uses_amx ? 2 * AMX_SIDE : MIN(budget / (int)divide_up(form.panel_width, lanes), MAX_BLOCK_ROWS);
+    form.block_rows = MIN(rows, type->shape[form.row_axis]);
+    return form;
 }
 
 /* In multiply-adds of vectors. A narrow panel leaves the multipliers waiting for loads. */

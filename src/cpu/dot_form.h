@@ -11,13 +11,11 @@ typedef struct DotForm {
     int lane_axis, row_axis;
     int panel_operand;
     int panel_width; /* in elements */
+    int block_rows;  /* how many rows of a panel's width are in registers at once */
     bool uses_amx;
 } DotForm;
 
-enum { MAX_ACCUMULATORS = 24 };
-
-/* How many vectors of the result the registers can hold beside the operands. */
-int register_budget(CpuTarget target, const Type *result);
+enum { MAX_ACCUMULATORS = 24, AMX_SIDE = 16 };
 
 /* The load that an operand is, perhaps transposed, if the product had better read it in place than copy
  * it. */

@@ -116,7 +116,7 @@ static Value *access_simply_if(const Access *access, SimpleAccess *simply, Value
  * fetching. */
 static bool prefetches_here(const Lowering *lowering, const Op *op)
 {
-    if (op->opcode != OP_LOAD || lowering->motions[op->results[0]->id] == NULL || lowering->plan.has_dot)
+    if (op->opcode != OP_LOAD || lowering->motions[op->results[0]->id].next == NULL || lowering->plan.has_dot)
         return false;
     return lowering->op == op || lowering->op == lowering->plan.tiles[op->results[0]->id].last_reader;
 }
@@ -411,17 +411,28 @@ static bool bring_into_scope(Lowering *lowering, const Value *value, int depth)
     return true;
 }
 
+Value *live_extent(Lowering *lowering, const Value *mask)
+{
+    Run whole = {.length = (int)element_count(mask->type), .is_aligned = true};
+    for (int i = 0; i < mask->type->rank; i++) {
+        whole.index[i] = build_i64(lowering->builder, 0);
+        whole.axis = mask->type->shape[i] > 1 ? i : whole.axis;
+    }
+    return trace_bounds(&open_scope(lowering, NULL)->tracer, mask, &whole, NULL).live;
+}
+
 Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, int axis)
 {
     enum { MAX_DEPTH = 12 };
+    Builder *builder = lowering->builder;
     const Value *where =
         tile != NULL && lowering->needs != NULL ? needed_where(lowering->needs, tile, axis) : NULL;
-    if (where == NULL || !bring_into_scope(lowering, where, MAX_DEPTH))
-        return build_i64(lowering->builder, shape->shape[axis]);
-    Run whole = {.length = shape->shape[axis], .is_aligned = true};
-    for (int i = 0; i < where->type->rank; i++) {
-        whole.index[i] = build_i64(lowering->builder, 0);
-        whole.axis = where->type->shape[i] > 1 ? i : whole.axis;
-    }
-    return trace_bounds(&open_scope(lowering, NULL)->tracer, where, &whole, NULL).live;
+    const int *granule = where != NULL ? map_get_pointer(&lowering->granules, where) : NULL;
+    if (where == NULL || (granule != NULL && *granule >= shape->shape[axis]) || !bring_into_scope(lowering, where, MAX_DEPTH))
+        return build_i64(builder, shape->shape[axis]);
+    Value *live = live_extent(lowering, where);
+    if (granule == NULL)
+        return live;
+    live = build_with_integer(builder, OP_MUL, count_steps(lowering, live, *granule), *granule);
+    return build_with_integer(builder, OP_MIN, live, shape->shape[axis]);
 }

@@ -144,6 +144,9 @@ static const Instruction instructions[] = {
 
     {OP_FMA, X86, FLOATS, "@r=fma_@s(@0,@1,@2);"},
     {OP_FMA, SCALAR, FLOATS, "@r=__builtin_fma@f(@0,@1,@2);"},
+    /* Left to choose among the three forms, gcc shuffles a block of sums from register to register. */
+    {OP_ACCUMULATE, X86, FLOATS, "@r=@2;asm(\"vfmadd231@s %2,%1,%0\":\"+v\"(@r):\"v\"(@0),\"v\"(@1));"},
+    {OP_ACCUMULATE, SCALAR, FLOATS, "@r=__builtin_fma@f(@0,@1,@2);"},
     {OP_SQRT, X86, FLOATS, UNARY("vsqrt@s")},
     {OP_SQRT, SCALAR, FLOATS, "@r=__builtin_sqrt@f(@0);"},
     {OP_SCALE, AVX512, FLOATS, BINARY("vscalef@s")},

@@ -67,10 +67,10 @@ static void lower_lazy(Lowering *lowering, const Op *op)
             lowering->tables[result->id] = keep_tile(lowering, result, plan->last_use);
         if (!plan->is_stored)
             continue;
-        View *view =
-            plan->panel_width > 0
-                ? allocate_panels(lowering, result->type, plan->panel_axis, plan->panel_width, plan->last_use)
-                : allocate_view(lowering, result->type, lane_axis_of(lowering, result), plan->last_use);
+        int axis = plan->panel_width > 0 ? plan->panel_axis : lane_axis_of(lowering, result);
+        View *view = allocate_view(lowering, result->type, axis, plan->last_use);
+        if (plan->panel_width > 0)
+            cut_into_panels(view, result->type, axis, plan->panel_width);
         remark(lowering->context, op->span, "a tile of %s is kept in scratch, because %s",
                type_text(lowering->context, result->type), plan->reason);
         store_tile(lowering, result, view);
@@ -177,11 +177,14 @@ static Lowering *start_lowering(const Function *function, CpuTarget target)
                            find_origins(function)};
     lowering->plan = plan_storage(function, lowering->facts, lowering->aliases, target);
     lowering->needs = is_on(target.disabled, REWRITE_SKIP_PADDING) ? find_needs(function) : NULL;
+    lowering->uses = count_uses(function);
+    walk_ops(function->body, note_observers, lowering);
+    walk_ops(function->body, note_granules, lowering);
     lowering->large = large_origins(function);
     lowering->views = NEW_ARRAY(context, const View *, function->value_count);
     lowering->tables = NEW_ARRAY(context, const View *, function->value_count);
     lowering->paddings = NEW_ARRAY(context, Padding, function->value_count);
-    lowering->motions = NEW_ARRAY(context, Value *, function->value_count);
+    lowering->motions = NEW_ARRAY(context, Motion, function->value_count);
     lowering->builder->function->level = LEVEL_VECTORS;
     lowering->builder->hoists = true;
     const Type *bytes = pointer_type(context, scalar_type(context, DTYPE_U8));
@@ -208,13 +211,15 @@ Function *lower_to_vectors(const Function *function, CpuTarget target, Merge mer
         remove_parameter(lowered, merge.parameter);
     const Type *count = scalar_type(function->context, DTYPE_I64);
     Value *first = function_add_parameter(lowered, count, (Parameter){"first"});
-    Op *programs =
-        lower_programs(lowering, merge, first, function_add_parameter(lowered, count, (Parameter){"end"}));
+    Value *end = function_add_parameter(lowered, count, (Parameter){"end"});
+    Value *resumes = function_add_parameter(lowered, scalar_type(function->context, DTYPE_BOOL), (Parameter){"resumes"});
+    Op *programs = lower_programs(lowering, merge, first, end);
     sweep_update_tables(lowering, true);
 
     /* The tables' addresses were hoisted to before the loop. */
     lowering->rewriter.builder = builder_before(lowered, programs);
     sweep_update_tables(lowering, false);
+    empty_operand_caches(lowering, resumes);
     lowering->scratch->op->attributes.bytes = lowering->scratch_bytes + SCRATCH_SLACK_BYTES;
     return lowered;
 }

@@ -31,6 +31,11 @@ typedef struct Padding {
     Value *scalar;
 } Padding;
 
+/* In bytes: how much further on a load is likely to read next time, and each time after that. */
+typedef struct Motion {
+    Value *next, *stride;
+} Motion;
+
 typedef struct Region {
     int64_t begin, end;
     int last_use;
@@ -50,15 +55,17 @@ typedef struct Lowering {
     const View **views;     /* by id, for the tiles that are in memory */
     const View **tables;    /* by id, for the tiles that are tabled, from then until their last use */
     Padding *paddings;      /* by id */
-    Value **motions; /* by id, for some loads: how many bytes further on they are likely to read next time */
+    Motion *motions; /* by id, for some loads */
     const Op *op;    /* that is being lowered */
     int position;
     Value *program_ids[3];
     Value *scratch;
     LIST(Region) regions; /* of scratch, in rising order */
     int64_t scratch_bytes;
-    int *uses; /* by id. This and the rest serve atomics.c */
-    Origins observed, updated_otherwise[ATOMIC_EXCHANGE];
+    int *uses; /* by id */
+    Map granules; /* for a condition of `needs`, the multiple to which its extent is rounded up */
+    LIST(const struct OperandCache *) operand_caches;
+    Origins observed, updated_otherwise[ATOMIC_EXCHANGE]; /* these serve atomics.c */
     LIST(const struct UpdateTable *) update_tables;
 } Lowering;
 
@@ -95,6 +102,10 @@ void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values
 Value *load_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *other);
 void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *values);
 
+Value *load_word(Builder *builder, Value *words, Value *index);
+void store_word(Builder *builder, Value *words, Value *index, Value *word);
+Value *exchange_word(Builder *builder, Value *words, Value *index, Value *word); /* gives what was there */
+
 /* A counted loop that carries `state`, which holds the current values before, inside and after it. */
 typedef struct Loop {
     Value *index;
@@ -106,6 +117,15 @@ typedef struct Loop {
 
 Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state);
 void end_loop(Lowering *lowering, Loop *loop);
+
+/* What is built in between runs only where the condition holds. NULL always does. */
+typedef struct Guard {
+    Value *condition;
+    Block *block;
+} Guard;
+
+Guard begin_guard(Lowering *lowering, Value *condition);
+void end_guard(Lowering *lowering, Guard guard);
 
 /* How many steps it takes to cover an extent. */
 Value *count_steps(Lowering *lowering, Value *extent, int step);
@@ -131,7 +151,10 @@ Value *allocate_lasting(Lowering *lowering, const Type *element, int64_t count);
 
 /* Dense, with `axis` innermost (the last, for NO_AXIS) and the others in their order. */
 View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use);
-View *allocate_panels(Lowering *lowering, const Type *type, int axis, int width, int last_use);
+View *view_at(Lowering *lowering, Value *address, const Type *type, int axis);
+
+/* Of a dense view whose innermost axis is `axis`. */
+View *cut_into_panels(View *view, const Type *type, int axis, int width);
 
 /* The wide axis along which elements are adjacent, or NO_AXIS. */
 int unit_axis(const View *view, const Type *type);
@@ -164,6 +187,9 @@ Value **apply_block(Lowering *lowering, const Block *block, Value *const *argume
 /* As an i64, how many of a tile's first indices along an axis are worth computing. `tile` may be NULL for
  * all. */
 Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, int axis);
+
+/* As an i64, after how many elements a free mask with one wide axis is false. */
+Value *live_extent(Lowering *lowering, const Value *mask);
 
 Padding find_padding(Lowering *lowering, const Op *op);
 
@@ -203,8 +229,9 @@ int lane_axis_of(const Lowering *lowering, const Value *tile);
 void store_tile(Lowering *lowering, const Value *tile, const View *view);
 const View *keep_tile(Lowering *lowering, const Value *tile, int last_use);
 
-/* For a load of rank 2: a view of its rows where they are, but for those that masks or gaps make it copy. */
-const View *borrow_rows(Lowering *lowering, const Value *loaded);
+/* For a load of rank 2: a view of its rows where they are, but for those that masks or gaps make it copy to
+ * `room`. The pointers to them go in `rows`. */
+const View *borrow_rows(Lowering *lowering, const Value *loaded, Value *room, Value *rows);
 
 void fill_view(Lowering *lowering, const View *view, const Type *type, Value *scalar);
 
@@ -215,19 +242,21 @@ void measure_motion(Lowering *lowering, const Op *load);
 /* Fetches what the load will find, next time, in place of the vector at `pointer`. */
 void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer);
 
-/* The lines that the loads behind some tiles will read next time, to be fetched a few in each of `turns`. */
+/* The lines that the loads behind some tiles will read in their next `steps` runs, to be fetched a few in each
+ * of `turns`. Those of a tile are left out where it `is_at_hand`. */
 typedef struct LineList {
-    Value *addresses;
-    int64_t count, turns;
+    Value *addresses, *listed;
+    int64_t capacity, turns;
     int lines_per_turn;
 } LineList;
 
-LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles, int64_t turns,
-                             int most_per_turn);
+LineList list_upcoming_lines(Lowering *lowering, Value *const tiles[2], Value *const is_at_hand[2], int steps,
+                             int64_t turns, int most_per_turn);
 void prefetch_listed(Lowering *lowering, LineList list, Value *turn);
 
 /* ---- atomics.c ---- */
 
+void note_observers(Op *op, void *lowering);
 bool can_defer(Lowering *lowering, const Op *op);
 void lower_deferred_atomic(Lowering *lowering, const Op *op);
 
@@ -235,10 +264,17 @@ void lower_deferred_atomic(Lowering *lowering, const Op *op);
  * hold. */
 void sweep_update_tables(Lowering *lowering, bool applies);
 
+/* ---- operand_cache.c ---- */
+
+void empty_operand_caches(Lowering *lowering, Value *resumes);
+
 /* ---- One file for each family of ops ---- */
 
 /* Where an op puts a result: `axis` is innermost, unless the result takes the place of a carried tile. */
 const View *result_view(Lowering *lowering, const Value *result, int axis);
+
+/* Within a `for` loop that is being lowered. */
+Value *is_last_step(Lowering *lowering, const Op *loop);
 
 Op *lower_programs(Lowering *lowering, Merge merge, Value *first, Value *end);
 void lower_if(Lowering *lowering, const Op *op);
@@ -249,6 +285,7 @@ void lower_histogram(Lowering *lowering, const Op *op);
 void lower_print(Lowering *lowering, const Op *op);
 void lower_reduce(Lowering *lowering, const Op *op);
 void lower_scan(Lowering *lowering, const Op *op);
+void note_granules(Op *op, void *lowering);
 void lower_dot(Lowering *lowering, const Op *op);
 
 #endif

@@ -372,19 +372,18 @@ const View *keep_tile(Lowering *lowering, const Value *tile, int last_use)
     return view;
 }
 
-const View *borrow_rows(Lowering *lowering, const Value *loaded)
+const View *borrow_rows(Lowering *lowering, const Value *loaded, Value *room, Value *rows)
 {
     Builder *builder = lowering->builder;
     const Type *type = loaded->type;
     int axis = lowering->plan.tiles[loaded->id].natural_axis, steps[MAX_RANK] = {0};
-    View *copy = allocate_view(lowering, type, axis, lowering->position),
-         *view = COPY_ARRAY(lowering->context, View, copy, 1);
-    view->rows = allocate_scratch(lowering, copy->base->type, type->shape[1 - axis], lowering->position);
+    View *copy = view_at(lowering, room, type, axis), *view = COPY_ARRAY(lowering->context, View, copy, 1);
+    view->rows = build_bitcast(builder, rows, pointer_type(lowering->context, copy->base->type));
     view->row_axis = 1 - axis;
     remark(lowering->context, loaded->op->span, "the product reads its whole rows where they are");
     steps[axis] = type->shape[axis];
     Run whole = {.axis = axis, .length = steps[axis], .is_aligned = true};
-    Loops loops = begin_loops(lowering, type, steps, NULL, &whole);
+    Loops loops = begin_loops(lowering, type, steps, loaded, &whole);
     Scope *scope = open_scope(lowering, NULL);
     Line line = trace_line(&scope->tracer, loaded->op->operands[0], &whole);
     Value *full = trace_bounds(&scope->tracer, loaded->op->operands[1], &whole, NULL).full;
@@ -394,12 +393,11 @@ const View *borrow_rows(Lowering *lowering, const Value *loaded)
             build_binary(builder, OP_AND, line.holds, build_with_integer(builder, OP_EQ, full, whole.length));
 
     if (!is_constant(is_plain, 1)) {
-        Loop unless_plain =
-            begin_loop(lowering, build_cast(builder, build_not(builder, is_plain), DTYPE_I64), 0, NULL);
+        Guard unless_plain = begin_guard(lowering, build_not(builder, is_plain));
         emit_row(
             &(Nest){lowering, type, axis, 1, (Value *const *)&loaded, .visit = write_to_view, .task = copy},
             scope, &whole);
-        end_loop(lowering, &unless_plain);
+        end_guard(lowering, unless_plain);
     }
     build_store(builder, build_offset(builder, view->rows, whole.index[1 - axis]), NULL,
                 is_constant(is_plain, 0) ? copied : build_select(builder, is_plain, line.first, copied),

@@ -20,8 +20,9 @@ Function *slice_loop(Function *function, size_t *partial_bytes);
 /* Converts the operands of products to the dtypes that the target multiplies. */
 Function *convert_dot_operands(const Function *function, CpuTarget target);
 
-/* From one program on tiles to a run of programs on scalars and vectors. Two last parameters give the run's
- * first and end, and the one `scratch` op gives the memory that it needs. */
+/* From one program on tiles to a run of programs on scalars and vectors. The last parameters are the entry's
+ * `first`, `end` and `resumes`, and the one `scratch` op gives the memory that it needs. */
+enum { RUN_PARAMETERS = 3 };
 Function *lower_to_vectors(const Function *function, CpuTarget target, Merge merge);
 
 /* Spells out in plainer ops whatever `print_c` has no instruction for. */

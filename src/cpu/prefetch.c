@@ -13,34 +13,48 @@ static Value *first_address(Lowering *lowering, const Op *load, const Run *run)
     return build_bitcast(lowering->builder, pointer, scalar_type(lowering->context, DTYPE_I64));
 }
 
-/* Puts a value in a word of scratch and gives what was there. */
-static Value *exchange(Builder *builder, Value *words, int index, Value *value)
+enum { ADDRESS_WORD, DISTANCE_WORD, TRUSTED_WORD, HISTORY_WORDS };
+
+/* Takes note of an address, if the condition holds. A distance is trusted once it has been seen twice running,
+ * so one jump, as from a loop's end to its start, leaves it as it is. */
+static Value *keep_history(Lowering *lowering, Value *address, Value *condition)
 {
-    Value *word = build_offset(builder, words, build_i64(builder, index));
-    Value *old = build_load(builder, word, NULL, NULL, (MemoryAttributes){0});
-    build_store(builder, word, NULL, value, (MemoryAttributes){0});
-    return old;
+    Builder *builder = lowering->builder;
+    Value *words = allocate_lasting(lowering, address->type, HISTORY_WORDS);
+    Guard guard = begin_guard(lowering, condition);
+    Value *distance = build_binary(builder, OP_SUB, address, exchange_word(builder, words, build_i64(builder, ADDRESS_WORD), address));
+    Value *repeats = build_binary(builder, OP_EQ, distance, exchange_word(builder, words, build_i64(builder, DISTANCE_WORD), distance));
+    build_store(builder, build_offset(builder, words, build_i64(builder, TRUSTED_WORD)), repeats, distance, (MemoryAttributes){0});
+    end_guard(lowering, guard);
+    return words;
 }
 
-/* The last distance that was seen twice running. One jump, as from a loop's end to its start, leaves it as it
- * is. */
+/* After a loop's last step comes its first again, which moves from program to program in its own way. */
+static Value *distance_past_loop(Lowering *lowering, const Op *loop, Value *address, Value *stride)
+{
+    Builder *builder = lowering->builder;
+    Value *index = rewritten(&lowering->rewriter, loop->blocks[0]->arguments.items[0]);
+    Value *starts = keep_history(lowering, address, build_with_integer(builder, OP_EQ, index, 0));
+    Value *next_start = build_binary(builder, OP_ADD, load_word(builder, starts, build_i64(builder, ADDRESS_WORD)),
+                                     load_word(builder, starts, build_i64(builder, TRUSTED_WORD)));
+    return build_select(builder, is_last_step(lowering, loop), build_binary(builder, OP_SUB, next_start, address), stride);
+}
+
 void measure_motion(Lowering *lowering, const Op *load)
 {
     Builder *builder = lowering->builder;
     const Type *type = load->results[0]->type;
+    const Op *loop = load->parent->parent;
     if (!lowering->plan.tiles[load->operands[0]->id].is_free ||
         adjacent_axis(lowering->facts, load->operands[0]) == NO_AXIS)
         return;
     Run origin = {.axis = NO_AXIS};
     for (int axis = 0; axis < type->rank; axis++)
         origin.index[axis] = build_i64(builder, 0);
-    Value *words = allocate_lasting(lowering, scalar_type(lowering->context, DTYPE_I64), 3);
     Value *address = first_address(lowering, load, &origin);
-    Value *distance = build_binary(builder, OP_SUB, address, exchange(builder, words, 0, address));
-    Value *repeats = build_binary(builder, OP_EQ, distance, exchange(builder, words, 1, distance));
-    Value *trusted = build_offset(builder, words, build_i64(builder, 2));
-    build_store(builder, trusted, repeats, distance, (MemoryAttributes){0});
-    lowering->motions[load->results[0]->id] = build_load(builder, trusted, NULL, NULL, (MemoryAttributes){0});
+    Value *stride = load_word(builder, keep_history(lowering, address, NULL), build_i64(builder, TRUSTED_WORD));
+    bool sees_past_loop = lowering->plan.has_dot && loop != NULL && loop->opcode == OP_FOR;
+    lowering->motions[load->results[0]->id] = (Motion){sees_past_loop ? distance_past_loop(lowering, loop, address, stride) : stride, stride};
 }
 
 static void prefetch(Builder *builder, Value *address)
@@ -55,7 +69,7 @@ void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer)
     Builder *builder = lowering->builder;
     remark(lowering->context, load->span, "prefetches what it will load next time");
     Value *address = build_bitcast(builder, pointer, scalar_type(lowering->context, DTYPE_I64));
-    address = build_binary(builder, OP_ADD, address, lowering->motions[load->results[0]->id]);
+    address = build_binary(builder, OP_ADD, address, lowering->motions[load->results[0]->id].next);
     for (int offset = 0; offset < lowering->lanes * dtype_bytes(pointer->type->pointee->dtype);
          offset += LINE_BYTES)
         prefetch(builder, build_with_integer(builder, OP_ADD, address, offset));
@@ -74,7 +88,7 @@ static void find_moving_loads(Lowering *lowering, const Value *tile, const Block
     for (int i = 0; i < loads->count; i++)
         if (loads->items[i] == op)
             return;
-    if (lowering->motions[tile->id] != NULL)
+    if (lowering->motions[tile->id].next != NULL)
         LIST_PUSH(lowering->context, loads, op);
     for (int i = 0; i < op->operand_count && op->opcode != OP_LOAD; i++)
         find_moving_loads(lowering, op->operands[i], block, depth - 1, loads);
@@ -97,7 +111,8 @@ static int64_t lines_in_tile(const Lowering *lowering, const Op *load)
            lines_in_row(lowering, load);
 }
 
-static void list_lines(Lowering *lowering, const Op *load, Value *list)
+/* Row by row, since a row's lines in consecutive steps are often neighbours. */
+static void list_lines(Lowering *lowering, const Op *load, int steps_ahead, Value *list)
 {
     Builder *builder = lowering->builder;
     const Type *type = load->results[0]->type;
@@ -108,54 +123,60 @@ static void list_lines(Lowering *lowering, const Op *load, Value *list)
     steps[axis] = type->shape[axis];
     Loops loops = begin_loops(lowering, type, steps, NULL, &row);
     Value *number = build_i64(builder, 0);
+    Motion motion = lowering->motions[load->results[0]->id];
     for (int i = 0; i < type->rank; i++)
         number = build_binary(builder, OP_ADD,
                               build_with_integer(builder, OP_MUL, number, i == axis ? 1 : type->shape[i]),
                               row.index[i]);
-    Value *first = build_binary(builder, OP_ADD, first_address(lowering, load, &row),
-                                lowering->motions[load->results[0]->id]);
+    Value *first = build_binary(builder, OP_ADD, first_address(lowering, load, &row), motion.next);
+    Loop step = begin_loop(lowering, build_i64(builder, steps_ahead), 0, NULL);
+    first = build_binary(builder, OP_ADD, first, build_binary(builder, OP_MUL, step.index, motion.stride));
+    number = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, number, steps_ahead), step.index);
     Value *entries = build_offset(builder, list, build_with_integer(builder, OP_MUL, number, lines));
-    Loop loop = begin_loop(lowering, build_i64(builder, lines), 0, NULL);
-    build_store(
-        builder, build_offset(builder, entries, loop.index), NULL,
-        build_binary(builder, OP_ADD, first, build_with_integer(builder, OP_MUL, loop.index, LINE_BYTES)),
-        (MemoryAttributes){0});
-    end_loop(lowering, &loop);
+    Loop line = begin_loop(lowering, build_i64(builder, lines), 0, NULL);
+    store_word(builder, entries, line.index, build_binary(builder, OP_ADD, first, build_with_integer(builder, OP_MUL, line.index, LINE_BYTES)));
+    end_loop(lowering, &line);
+    end_loop(lowering, &step);
     end_loops(lowering, &loops);
 }
 
-LineList list_upcoming_lines(Lowering *lowering, int count, Value *const *tiles, int64_t turns,
-                             int most_per_turn)
+LineList list_upcoming_lines(Lowering *lowering, Value *const tiles[2], Value *const is_at_hand[2], int steps,
+                             int64_t turns, int most_per_turn)
 {
     enum { MAX_DEPTH = 8 };
+    Builder *builder = lowering->builder;
     LoadList loads = {0};
-    LineList list = {0};
-    for (int i = 0; i < count; i++)
-        find_moving_loads(lowering, tiles[i], lowering->op->parent, MAX_DEPTH, &loads);
+    LineList list = {.listed = build_i64(builder, 0), .turns = turns};
+    find_moving_loads(lowering, tiles[0], lowering->op->parent, MAX_DEPTH, &loads);
+    int first_count = loads.count;
+    find_moving_loads(lowering, tiles[1], lowering->op->parent, MAX_DEPTH, &loads);
     for (int i = 0; i < loads.count; i++)
-        list.count += lines_in_tile(lowering, loads.items[i]);
-    list.lines_per_turn = (int)MIN(divide_up(list.count, turns), most_per_turn);
-    list.addresses =
-        allocate_scratch(lowering, scalar_type(lowering->context, DTYPE_I64), list.count, lowering->position);
-    for (int64_t i = 0, listed = 0; i < loads.count; listed += lines_in_tile(lowering, loads.items[i++]))
-        list_lines(lowering, loads.items[i],
-                   build_offset(lowering->builder, list.addresses, build_i64(lowering->builder, listed)));
-    list.turns = turns;
+        list.capacity += steps * lines_in_tile(lowering, loads.items[i]);
+    list.lines_per_turn = (int)MIN(divide_up(list.capacity, turns), most_per_turn);
+    list.addresses = allocate_scratch(lowering, list.listed->type, list.capacity + list.lines_per_turn, lowering->position);
+    for (int i = 0; i < loads.count; i++) {
+        Value *is_wanted = is_at_hand[i >= first_count] != NULL ? build_not(builder, is_at_hand[i >= first_count]) : build_bool(builder, true);
+        Guard guard = begin_guard(lowering, is_wanted);
+        list_lines(lowering, loads.items[i], steps, build_offset(builder, list.addresses, list.listed));
+        end_guard(lowering, guard);
+        Value *more = build_with_integer(builder, OP_ADD, list.listed, steps * lines_in_tile(lowering, loads.items[i]));
+        list.listed = build_select(builder, is_wanted, more, list.listed);
+    }
+    /* The turns that are left over fetch the list itself, which costs nothing. */
+    for (int i = 0; i < list.lines_per_turn; i++)
+        store_word(builder, list.addresses, build_with_integer(builder, OP_ADD, list.listed, i), build_bitcast(builder, list.addresses, list.listed->type));
     return list;
 }
 
 void prefetch_listed(Lowering *lowering, LineList list, Value *turn)
 {
     Builder *builder = lowering->builder;
-    int lines_per_turn = list.lines_per_turn;
-    if (lines_per_turn == 0)
+    if (list.lines_per_turn == 0)
         return;
-    Value *first = build_with_integer(builder, OP_MUL, turn, lines_per_turn);
-    if (list.turns >= 2 * list.count)
-        first = build_with_integer(builder, OP_SHR, turn, log2_of((uint64_t)(list.turns / list.count)));
-    Value *entries = build_offset(builder, list.addresses,
-                                  build_with_integer(builder, OP_MIN, first, list.count - lines_per_turn));
-    for (int i = 0; i < lines_per_turn; i++)
-        prefetch(builder, build_load(builder, build_offset(builder, entries, build_i64(builder, i)), NULL,
-                                     NULL, (MemoryAttributes){0}));
+    Value *first = build_with_integer(builder, OP_MUL, turn, list.lines_per_turn);
+    if (list.turns >= 2 * list.capacity)
+        first = build_with_integer(builder, OP_SHR, turn, log2_of((uint64_t)(list.turns / list.capacity)));
+    Value *entries = build_offset(builder, list.addresses, build_binary(builder, OP_MIN, first, list.listed));
+    for (int i = 0; i < list.lines_per_turn; i++)
+        prefetch(builder, load_word(builder, entries, build_i64(builder, i)));
 }

@@ -136,9 +136,9 @@ static void print_block(CPrinter *printer, const Block *block, int depth)
 
 static void print_parameters(CPrinter *printer, const Function *function)
 {
-    int count = function->parameters.count - 2;
-    declare(printer, function->body->arguments.items[count], "first");
-    declare(printer, function->body->arguments.items[count + 1], "end");
+    int count = function->parameters.count - RUN_PARAMETERS;
+    for (int i = count; i < function->parameters.count; i++)
+        declare(printer, function->body->arguments.items[i], function->parameters.items[i].name);
     for (int i = 0; i < count; i++) {
         const Value *parameter = function->body->arguments.items[i];
         const char *bits = string_printf(printer->context, "launch->arguments[%d]", i);
@@ -175,7 +175,7 @@ const char *print_c(const Function *function, CpuTarget target, const char *entr
     text_printf(&printer.text,
                 "typedef struct{const u64*arguments;i32 grid[3];int(*print)(const "
                 "char*,...);}Launch;\n\n"
-                "const char*%s(const Launch*launch,i64 first,i64 end,void*scratch){",
+                "const char*%s(const Launch*launch,i64 first,i64 end,void*scratch,i32 resumes){",
                 entry_name);
     Uses uses = {0};
     walk_ops(function->body, note_uses, &uses);

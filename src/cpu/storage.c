@@ -222,8 +222,11 @@ static bool needs_memory(const Planner *planner, const Op *op, int operand)
 {
     if (op->opcode == OP_RESHAPE)
         return !follows_runs(op);
+    const Value *tile = op->operands[operand];
+    /* A product fetches for itself, since it may find the tile packed already, or keep it for a later step. */
     if (op->opcode == OP_DOT)
-        return operand < 2 && borrowed_load(op, operand, planner->plan.tiles, planner->target) == NULL;
+        return operand < 2 && !(planner->plan.tiles[tile->id].is_fetched && value_block(tile) == op->parent) &&
+               borrowed_load(op, operand, planner->plan.tiles, planner->target) == NULL;
     return op->opcode == OP_GATHER && operand == 0;
 }
 

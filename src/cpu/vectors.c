@@ -97,6 +97,23 @@ void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *v
                      doubled(lowering, as_vector(lowering, values), half), false);
 }
 
+Value *load_word(Builder *builder, Value *words, Value *index)
+{
+    return build_load(builder, build_offset(builder, words, index), NULL, NULL, (MemoryAttributes){0});
+}
+
+void store_word(Builder *builder, Value *words, Value *index, Value *word)
+{
+    build_store(builder, build_offset(builder, words, index), NULL, word, (MemoryAttributes){0});
+}
+
+Value *exchange_word(Builder *builder, Value *words, Value *index, Value *word)
+{
+    Value *old = load_word(builder, words, index);
+    store_word(builder, words, index, word);
+    return old;
+}
+
 Loop begin_loop(Lowering *lowering, Value *count, int state_count, Value **state)
 {
     Loop loop = {build_i64(lowering->builder, 0), count, .state_count = state_count, .state = state};
@@ -118,6 +135,18 @@ void end_loop(Lowering *lowering, Loop *loop)
     Op *op = build_for(lowering->builder, loop->count, loop->initial, loop->body, NO_ATTRIBUTES);
     for (int i = 0; i < loop->state_count; i++)
         loop->state[i] = op->results[i];
+}
+
+Guard begin_guard(Lowering *lowering, Value *condition)
+{
+    bool always = condition == NULL || is_constant(condition, 1);
+    return (Guard){condition, always ? NULL : build_block(lowering->builder, BLOCK_BRANCH)};
+}
+
+void end_guard(Lowering *lowering, Guard guard)
+{
+    if (guard.block != NULL)
+        build_only_if(lowering->builder, guard.condition, guard.block);
 }
 
 Value *count_steps(Lowering *lowering, Value *extent, int step)

@@ -38,21 +38,26 @@ Value *allocate_scratch(Lowering *lowering, const Type *element, int64_t count, 
     return scratch_at(lowering, begin, element);
 }
 
-View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use)
+View *view_at(Lowering *lowering, Value *address, const Type *type, int axis)
 {
-    View *view = NEW(lowering->context, View);
+    Context *context = lowering->context;
+    View *view = NEW(context, View);
     int64_t count = axis != NO_AXIS ? type->shape[axis] : 1;
     for (int i = type->rank - 1; i >= 0; i--) {
         view->strides[i] = i == axis ? 1 : count;
         count *= i == axis ? 1 : type->shape[i];
     }
-    view->base = allocate_scratch(lowering, type, count, last_use);
+    view->base = build_bitcast(lowering->builder, address, pointer_type(context, element_type(context, type)));
     return view;
 }
 
-View *allocate_panels(Lowering *lowering, const Type *type, int axis, int width, int last_use)
+View *allocate_view(Lowering *lowering, const Type *type, int axis, int last_use)
 {
-    View *view = allocate_view(lowering, type, axis, last_use);
+    return view_at(lowering, allocate_scratch(lowering, type, element_count(type), last_use), type, axis);
+}
+
+View *cut_into_panels(View *view, const Type *type, int axis, int width)
+{
     int inner = axis == type->rank - 1 ? axis - 1 : axis + 1;
     if (width < type->shape[axis]) {
         view->panel_axis = axis;
@@ -76,7 +81,6 @@ Value *view_address(Lowering *lowering, const View *view, const Type *type, cons
     Builder *builder = lowering->builder;
     Value *address = view->base;
     if (view->rows != NULL) {
-
         address = build_load(builder, build_offset(builder, view->rows, run->index[view->row_axis]), NULL,
                              NULL, (MemoryAttributes){0});
         return build_offset(builder, build_bitcast(builder, address, view->base->type),

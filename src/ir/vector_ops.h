@@ -19,6 +19,8 @@
     /* (a, b, c): adds to each lane of c the two products of the pairs in a's and b's 32 bits there: of bf16 \
      * for f32, with subnormals taken as zero, or of i16 for i32. */ \
     X(PACKED_DOT,   "packed_dot",   3, TRAIT_PURE,   NULL, NULL) \
+    /* (a, b, c): `fma`, into c's own register. */ \
+    X(ACCUMULATE,   "accumulate",   3, TRAIT_PURE,   NULL, NULL) \
     /* Intel's matrix unit, whose registers are named by constants: (register), (register, pointer, bytes from \
      * row to row), and (sums, rows, columns). */ \
     X(AMX_CLEAR,    "amx_clear",    1, TRAIT_WRITES, NULL, NULL) \

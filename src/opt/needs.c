@@ -29,7 +29,6 @@ static void add_need(NeedTable *table, const Value *tile, const Value *const *wh
     }
 }
 
-/* A term of the mask's conjunction that is an upper bound, and changes along no axis but this. */
 static const Value *bound_along(const Value *mask, int axis, int depth)
 {
     const Op *op = mask->op;
@@ -46,14 +45,19 @@ static const Value *bound_along(const Value *mask, int axis, int depth)
     return bound;
 }
 
-static void pass_through_store(NeedTable *table, const Op *op)
+const Value *upper_bound_along(const Value *mask, int axis)
 {
     enum { MAX_MASK_DEPTH = 12 };
+    return bound_along(mask, axis, MAX_MASK_DEPTH);
+}
+
+static void pass_through_store(NeedTable *table, const Op *op)
+{
     const Value *where[MAX_RANK] = {0};
     add_need(table, op->operands[0], where);
     add_need(table, op->operands[1], where);
     for (int axis = 0; axis < op->operands[1]->type->rank; axis++)
-        where[axis] = bound_along(op->operands[1], axis, MAX_MASK_DEPTH);
+        where[axis] = upper_bound_along(op->operands[1], axis);
     add_need(table, op->operands[2], where);
 }
 

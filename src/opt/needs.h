@@ -18,4 +18,7 @@ NeedTable *find_needs(const Function *function);
  * ever left to be anything. */
 const Value *needed_where(const NeedTable *table, const Value *tile, int axis);
 
+/* A term of the mask's conjunction that is an upper bound, and changes along no axis but this; or NULL. */
+const Value *upper_bound_along(const Value *mask, int axis);
+
 #endif

@@ -13,12 +13,14 @@
     X(GUARD_RANGES, "guard-ranges")         \
     X(LONGEST_FIRST, "longest-first")       \
     X(MERGE_PROGRAMS, "merge-programs")     \
+    X(MERGE_STEPS, "merge-steps")           \
     X(OVERLAP_PRODUCTS, "overlap-products") \
     X(PERSIST, "persist")                   \
     X(PIPELINE, "pipeline")                 \
     X(PREFETCH, "prefetch")                 \
     X(PRODUCER, "producer")                 \
     X(RELAX_ATOMICS, "relax-atomics")       \
+    X(REUSE_OPERANDS, "reuse-operands")     \
     X(SCALE_EXTREMES, "scale-extremes")     \
     X(SHORT_LOOPS, "short-loops")           \
     X(SINK_REDUCTIONS, "sink-reductions")   \

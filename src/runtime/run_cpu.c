@@ -62,23 +62,29 @@ PRINTF_LIKE(1, 2) static int print(const char *format, ...)
 typedef struct Run {
     CpuCode *code;
     CpuLaunch launch;
+    uint64_t number; /* no other launch has it */
     Programs programs;
     _Atomic(const char *) failure;
     int64_t groups_per_row, slice_count; /* these three serve a kernel whose loop is shared out */
     char *partials;
 } Run;
 
-static bool call_entry(Run *run, const CpuLaunch *launch, int64_t begin, int64_t end, void *scratch)
+static bool call_entry(Run *run, const CpuLaunch *launch, int64_t begin, int64_t end, void *scratch, bool resumes)
 {
-    const char *failure = run->code->entry(launch, begin, end, scratch);
+    const char *failure = run->code->entry(launch, begin, end, scratch, resumes);
     if (failure != NULL)
         run->failure = failure;
     return failure == NULL;
 }
 
-static bool run_range(void *run, int64_t begin, int64_t end, void *scratch)
+/* A thread serves one launch at a time, with one scratch area. */
+static bool run_range(void *state, int64_t begin, int64_t end, void *scratch)
 {
-    return call_entry(run, &((Run *)run)->launch, begin, end, scratch);
+    static _Thread_local uint64_t last_served;
+    Run *run = state;
+    bool resumes = last_served == run->number;
+    last_served = run->number;
+    return call_entry(run, &run->launch, begin, end, scratch, resumes);
 }
 
 /* ---- Long loops shared among threads ---- */
@@ -96,7 +102,7 @@ static bool run_slice(Run *run, int64_t group, int64_t slice, void *scratch)
     launch.arguments = arguments;
     int64_t width = launch.grid[code->fastest_axis], row = group / run->groups_per_row * width;
     int64_t first = group % run->groups_per_row * code->run_length;
-    return call_entry(run, &launch, row + first, row + MIN(first + code->run_length, width), scratch);
+    return call_entry(run, &launch, row + first, row + MIN(first + code->run_length, width), scratch, false);
 }
 
 static bool run_slices(void *state, int64_t begin, int64_t end, void *scratch)
@@ -142,9 +148,10 @@ static bool run_in_slices(Run *run)
 
 static tilec_status run(const Variant *variant, const Binding *binding, tilec_report **report)
 {
+    static _Atomic uint64_t launch_count;
     CpuCode *code = variant->code;
     const int64_t *grid = binding->grid;
-    Run state = {code, {binding->bits, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, print}};
+    Run state = {code, {binding->bits, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, print}, ++launch_count};
     state.programs = (Programs){.run = run_range,
                                 .state = &state,
                                 .count = grid[0] * grid[1] * grid[2],

@@ -118,7 +118,7 @@ static void append_piece(Text *source, const char *name, const Compilation *comp
     text_printf(
         source,
         "\nstatic const char *%s_entry(const void *launch, int64_t first, int64_t end, void *scratch)\n{\n"
-        "    return %s_%s(launch, first, end, scratch);\n}\n\n"
+        "    return %s_%s(launch, first, end, scratch, 0);\n}\n\n"
         "static int %s(" PIECE_PARAMETERS ")\n{\n"
         "    if (machine == NULL%s)\n        return NOT_THIS_ONE;\n"
         "    return run_programs(run, needed, arguments, grid, %s_entry, %zu, %d, %s);\n}\n",
