@@ -187,7 +187,7 @@ void lower_deferred_atomic(Lowering *lowering, const Op *op)
     table->updates = allocate_lasting(lowering, kept, (int64_t)table->entry_count * table->width);
     LIST_PUSH(lowering->context, &lowering->update_tables, table);
     remark(lowering->context, op->span, "each thread gathers these updates, and applies them later");
-    emit_nest(&(Nest){lowering, type, axis, 3, op->operands, .is_bulky = true, .visit = visit_update,
+    emit_nest(&(Nest){lowering, type, axis, 3, op->operands, .is_aligned = true, .is_bulky = true, .visit = visit_update,
                       .task = table});
 }
 

@@ -15,7 +15,7 @@ Scope *open_scope(Lowering *lowering, const Scope *outer)
 {
     Scope *scope = NEW(lowering->context, Scope);
     *scope = (Scope){
-        lowering, outer, {lowering->builder, lowering->facts, scope, element_for_tracer, is_in_memory}};
+        lowering, outer, {lowering->builder, lowering->facts, scope, element_for_tracer, is_in_memory, is_settled_by_segment}, .segment = outer != NULL ? outer->segment : NULL};
     return scope;
 }
 
@@ -53,21 +53,37 @@ typedef struct Access {
     bool streams;
 } Access;
 
-static Value *access_adjacent(const Access *access, Value *first)
+/* Whether `access_line` can follow it. */
+bool is_simple_line(const Op *access, Line line)
 {
-    Lowering *lowering = access->scope->lowering;
-    if (access->op->opcode == OP_LOAD)
-        return load_vector(lowering, first, access->mask, access->values);
-    store_vector(lowering, first, access->mask, access->values, access->streams);
-    return NULL;
+    int64_t step;
+    return line.first != NULL && constant_integer(line.step, &step) && (is_short_stride(step) || (step == 0 && access->opcode == OP_LOAD));
 }
 
-static Value *access_every_other(const Access *access, Value *first)
+/* Every lane reads one address, if any does. */
+static Value *load_shared_element(const Access *access, Value *pointer)
+{
+    Builder *builder = access->scope->lowering->builder;
+    Value *is_read = splat_source(access->mask);
+    if (is_read == NULL)
+        is_read = build_value(builder, OP_ANY_LANE, scalar_type(builder->context, DTYPE_BOOL), VALUES(access->mask), NO_ATTRIBUTES);
+    Value *element = build_load(builder, pointer, is_read, NULL, access->op->attributes.memory);
+    return build_select(builder, access->mask, element, access->values);
+}
+
+static Value *access_line(const Access *access, Line line)
 {
     Lowering *lowering = access->scope->lowering;
+    int64_t step = 0;
+    constant_integer(line.step, &step);
+    if (step == 0)
+        return load_shared_element(access, line.first);
     if (access->op->opcode == OP_LOAD)
-        return load_every_other(lowering, first, access->mask, access->values);
-    store_every_other(lowering, first, access->mask, access->values);
+        return load_strided(lowering, line.first, (int)step, access->mask, access->values);
+    if (step == 1)
+        store_vector(lowering, line.first, access->mask, access->values, access->streams);
+    else
+        store_strided(lowering, line.first, (int)step, access->mask, access->values);
     return NULL;
 }
 
@@ -84,31 +100,22 @@ static Value *access_anywhere(const Access *access)
     return NULL;
 }
 
-/* Every lane reads one address, which the first lane is known to read. */
-static Value *load_shared_element(const Access *access, Value *first)
+/* Along the line where it holds, and lane by lane elsewhere. */
+static Value *access_line_if_it_holds(const Access *access, Line line)
 {
-    Lowering *lowering = access->scope->lowering;
-    Value *element = build_load(lowering->builder, first, NULL, NULL, access->op->attributes.memory);
-    return build_select(lowering->builder, access->mask, as_vector(lowering, element), access->values);
-}
-
-typedef Value *SimpleAccess(const Access *access, Value *first);
-
-/* The simple way where the condition holds, and lane by lane elsewhere. */
-static Value *access_simply_if(const Access *access, SimpleAccess *simply, Value *first, Value *condition)
-{
-    if (is_constant(condition, 1))
-        return simply(access, first);
+    if (is_constant(line.holds, 1))
+        return access_line(access, line);
     Builder *builder = access->scope->lowering->builder;
     int count = access->op->result_count;
     Block *simple = build_block(builder, BLOCK_BRANCH);
-    Value *loaded = simply(access, first);
+    Value *loaded = access_line(access, line);
+    loaded = count > 0 ? as_vector(access->scope->lowering, loaded) : NULL;
     build_yield(builder, count, &loaded);
     Block *scattered = build_block(builder, BLOCK_ONCE); /* rarely run, so nothing is hoisted out of it */
     loaded = access_anywhere(access);
     loaded = count > 0 ? as_vector(access->scope->lowering, loaded) : NULL;
     build_yield(builder, count, &loaded);
-    Op *branch = build_if(builder, condition, simple, scattered);
+    Op *branch = build_if(builder, line.holds, simple, scattered);
     return count > 0 ? branch->results[0] : NULL;
 }
 
@@ -126,8 +133,8 @@ static void explain_access(const Op *op, Line line, Context *context)
     const char *verb = op->opcode == OP_LOAD ? "loads" : "stores";
     if (line.first == NULL)
         remark(context, op->span, "%s lane by lane, because its addresses follow no known pattern", verb);
-    else if (!is_constant(line.step, 0) && !is_constant(line.step, 1) && !is_constant(line.step, 2))
-        remark(context, op->span, "%s lane by lane, because its stride is not known to be 1 or 2", verb);
+    else if (!is_simple_line(op, line))
+        remark(context, op->span, "%s lane by lane, because its stride is not known to be short", verb);
     else
         remark(context, op->span, "%s masked vectors where it must%s", verb,
                is_constant(line.holds, 1) ? "" : ", and lane by lane where its indices wrap or start again");
@@ -145,30 +152,18 @@ static Value *access_elements(Scope *scope, const Op *op, const Run *run, bool s
     if (scope->active != NULL)
         access.mask = build_binary(builder, OP_AND, access.mask, scope->active);
 
-    Value *row = *run_slot(lowering->context, &scope->rows, op->operands[0], run, true);
+    const Line *row = *run_slot(lowering->context, &scope->rows, op->operands[0], run, true);
     if (row != NULL) {
-        Value *first = build_offset(builder, row, run->index[run->axis]);
+        Line line = line_from(scope, *row, run);
         remark(lowering->context, op->span, "%s whole vectors%s", op->opcode == OP_LOAD ? "loads" : "stores",
                streams ? ", past the caches" : "");
         if (prefetches_here(lowering, op))
-            prefetch_successor(lowering, op, first);
-        return access_adjacent(&access, first);
+            prefetch_successor(lowering, op, line.first);
+        return access_line(&access, line);
     }
     Line line = trace_line(&scope->tracer, op->operands[0], run);
     explain_access(op, line, lowering->context);
-    if (line.first != NULL && is_constant(line.step, 1))
-        return access_simply_if(&access, access_adjacent, line.first, line.holds);
-    if (line.first != NULL && is_constant(line.step, 2))
-        return access_simply_if(&access, access_every_other, line.first, line.holds);
-    if (line.first == NULL || !is_constant(line.step, 0) || is_constant(line.holds, 1) ||
-        op->opcode != OP_LOAD)
-        return access_anywhere(&access);
-
-    /* As with `x + i // n`: the run reads one element, except where the quotient steps. */
-    Run start = first_of_run(run);
-    Value *is_read = elements_at(scope, op->operands[1], &start);
-    return access_simply_if(&access, load_shared_element, line.first,
-                            build_binary(builder, OP_AND, line.holds, is_read));
+    return is_simple_line(op, line) ? access_line_if_it_holds(&access, line) : access_anywhere(&access);
 }
 
 void store_elements(Scope *scope, const Op *store, const Run *run, bool streams)
@@ -264,6 +259,9 @@ static Value *compute_elements(Scope *scope, const Value *tile, const Run *run)
         Run first = first_of_run(run);
         return elements_at(scope, tile, &first);
     }
+    Value *in_segment = view == NULL ? elements_in_segment(scope, tile, run) : NULL;
+    if (in_segment != NULL)
+        return in_segment;
     if (view == NULL && lowering->position <= lowering->plan.tiles[tile->id].last_use)
         view = lowering->tables[tile->id];
     if (view != NULL)

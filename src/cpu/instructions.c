@@ -76,7 +76,7 @@ static bool keeps_width(const Op *op)
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
 /* Volatile, since gcc otherwise moves it above the stores that it reads, whatever it clobbers. */
-#define GATHER(size) "{mask m=@1;@r=@2;asm volatile(\"vpgatherq" size " (,%2,1),%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):\"v\"(@0):\"memory\");}"
+#define GATHER(source, inputs) "{mask m=@1;@r=@2;asm volatile(\"vpgather" source ",%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):" inputs ":\"memory\");}"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
 
 /* The first row that fits is taken. */
@@ -202,8 +202,14 @@ static const Instruction instructions[] = {
     {OP_INDEX_LANES, X86, ANY, "asm(\"vpermps %2,%1,%0\":\"=v\"(@r):\"v\"(@1),\"v\"(@0));", .results = INTS_32 | ONLY(F32)},
     {OP_INDEX_LANES, SCALAR, ANY, "@r=((@E*)&@W)[@1&(sizeof @W/sizeof(@E)-1)];"},
 
-    {OP_LOAD, AVX512, INTS_32 | ONLY(F32), GATHER("d")},
-    {OP_LOAD, AVX512, INTS_64 | ONLY(F64), GATHER("q")},
+    {OP_ANY_LANE, AVX512, ANY, "@r=@0!=0;"},
+    {OP_ANY_LANE, AVX2, ANY, "asm(\"vmovmskps %1,%0\":\"=r\"(@r):\"x\"(@0));@r=@r!=0;"},
+    {OP_ANY_LANE, PORTABLE, ANY, "@r=(@0[0]|@0[1]|@0[2]|@0[3])!=0;"},
+
+    {OP_INDEXED_LOAD, AVX512, ANY, GATHER("dd (%3,%2,4)", "\"v\"(@3),\"r\"(@0)"), .results = INTS_32 | ONLY(F32)},
+    {OP_INDEXED_LOAD, SCALAR, ANY, "@r=@1?((@E*)@0)[@3]:@2;"},
+    {OP_LOAD, AVX512, INTS_32 | ONLY(F32), GATHER("qd (,%2,1)", "\"v\"(@0)")},
+    {OP_LOAD, AVX512, INTS_64 | ONLY(F64), GATHER("qq (,%2,1)", "\"v\"(@0)")},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(volatile @E*)@0:@2;asm volatile(\"\":::\"memory\");", is_volatile},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(@E*)@0:@2;"},
     {OP_STORE, SCALAR, ANY, "if(@1)*(@E*)@0=@2;"},

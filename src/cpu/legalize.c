@@ -357,6 +357,31 @@ static Value *legalize_access(Rewriter *rewriter, const Op *op, Value **operands
         dtype);
 }
 
+/* Splits a vector of pointers into one pointer, which it gives, and one vector of i32 offsets; or gives NULL. */
+static Value *common_base(Builder *builder, const Value *pointers, const Rewriter *rewriter, Value **offsets)
+{
+    const Op *sum = defined_by(pointers, OP_OFFSET);
+    if (sum == NULL)
+        return splat_source(pointers) != NULL ? rewritten(rewriter, splat_source(pointers)) : NULL;
+    const Value *index = sum->operands[1];
+    Value *base = common_base(builder, sum->operands[0], rewriter, offsets);
+    if (base != NULL && splat_source(index) != NULL)
+        return build_offset(builder, base, build_cast(builder, rewritten(rewriter, splat_source(index)), DTYPE_I64));
+    if (*offsets != NULL || index->type->dtype != DTYPE_I32)
+        return NULL;
+    *offsets = rewritten(rewriter, index);
+    return base;
+}
+
+static Value *legalize_gather(Rewriter *rewriter, const Op *op)
+{
+    Value **operands = rewritten_operands(rewriter, op), *offsets = NULL;
+    Value *base = common_base(&rewriter->builder, op->operands[0], rewriter, &offsets);
+    if (base == NULL || offsets == NULL || operands[2]->type->dtype == DTYPE_BOOL)
+        return legalize_access(rewriter, op, operands);
+    return build_value(&rewriter->builder, OP_INDEXED_LOAD, operands[2]->type, VALUES(base, operands[1], operands[2], offsets), op->attributes);
+}
+
 /* NULL if the op can stay. */
 static Value *legal_form(Rewriter *rewriter, const Op *op)
 {
@@ -370,6 +395,9 @@ static Value *legal_form(Rewriter *rewriter, const Op *op)
                    ? build_narrow_move(rewriter, op, rewritten_operands(rewriter, op))
                    : NULL;
     case OP_LOAD:
+        if (op->results[0]->type->rank > 0)
+            return legalize_gather(rewriter, op);
+        return legalize_access(rewriter, op, rewritten_operands(rewriter, op));
     case OP_STORE:
     case OP_VECTOR_LOAD:
     case OP_VECTOR_STORE:

@@ -3,8 +3,8 @@
 #include "cpu/lowering.h"
 #include "cpu/passes.h"
 
-/* Reading two of the widest vectors from a tile's last element stays within this. */
-enum { SCRATCH_SLACK_BYTES = 256 };
+/* Reading the widest vector, at the longest short stride, from a tile's last element stays within this. */
+enum { SCRATCH_SLACK_BYTES = 512 };
 
 static bool involves_tiles(const Op *op)
 {

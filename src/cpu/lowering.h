@@ -76,9 +76,10 @@ typedef struct Scope {
     Tracer tracer;
     Map elements;
     Map assumed;   /* the scalar that a tile is throughout this stretch of its row */
-    Map rows;      /* the first of a row of pointers that are adjacent throughout this stretch */
+    Map rows;      /* the line, from the start of the row or segment, of pointers that keep to it in this stretch */
     Map views;     /* copies of tiles that suit this nest better than where they are */
     Value *active; /* the lanes that lie inside the tile, or NULL for all */
+    struct Segment *segment; /* of the row, if it is cut into such */
 } Scope;
 
 /* ---- vectors.c ---- */
@@ -97,10 +98,10 @@ Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes);
 Value *load_vector(Lowering *lowering, Value *pointer, Value *mask, Value *other);
 void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values, bool streams);
 
-/* The same for every other element, as the halves of pairs lie. Without a mask, a load reads the others
- * too. */
-Value *load_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *other);
-void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *values);
+/* The same for elements that lie a short way apart, or backwards. A load may read the gaps too. */
+bool is_short_stride(int64_t stride);
+Value *load_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, Value *other);
+void store_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, Value *values);
 
 Value *load_word(Builder *builder, Value *words, Value *index);
 void store_word(Builder *builder, Value *words, Value *index, Value *word);
@@ -177,6 +178,9 @@ const View *view_in_scope(const Scope *scope, const Value *tile);
  * Lanes past the run's end hold anything. */
 Value *elements_at(Scope *scope, const Value *tile, const Run *run);
 
+/* Whether a load or store can follow a line of pointers by whole vectors. */
+bool is_simple_line(const Op *access, Line line);
+
 /* Writes a run of a store. */
 void store_elements(Scope *scope, const Op *store, const Run *run, bool streams);
 
@@ -192,6 +196,29 @@ Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, i
 Value *live_extent(Lowering *lowering, const Value *mask);
 
 Padding find_padding(Lowering *lowering, const Op *op);
+
+/* ---- segments.c ---- */
+
+/* A part of a row within which no remainder starts again. */
+typedef struct Segment {
+    Value *begin;  /* in the row */
+    Value *length; /* it may reach past the row's end */
+    Value *holds;  /* false if there is no such part here, or it would be too short to pay */
+    Map lines;     /* of quotients and remainders, from `begin` */
+    bool is_void;  /* it stands for the rest of a row for which none holds, and knows no such line */
+} Segment;
+
+/* Whether a row of these tiles is best cut into segments. */
+bool has_segments(Scope *scope, int count, Value *const *tiles, const Run *row);
+
+/* Gives the scope the segment that starts with the run. */
+void find_segment(Scope *scope, int count, Value *const *tiles, const Run *run);
+
+/* A line from the start of the scope's row or segment, taken up where the run starts. */
+Line line_from(const Scope *scope, Line line, const Run *run);
+
+bool is_settled_by_segment(void *scope, const Value *tile, const Run *run, Line *line);
+Value *elements_in_segment(Scope *scope, const Value *tile, const Run *run); /* or NULL */
 
 /* ---- nest.c ---- */
 
@@ -209,6 +236,7 @@ typedef struct Nest {
     const Value *needed;  /* if given, what is not needed of this tile needs no visit */
     const Op *store;      /* if the inputs are a store's operands: lanes that it masks off need no visit */
     bool streams;         /* its vectors should be aligned */
+    bool is_aligned;      /* every visit must start at a multiple of the lanes */
     bool is_bulky;        /* a visit is too much code to unroll */
     PaddingVisits padding_visits;
     int state_count; /* values that are carried along each row */

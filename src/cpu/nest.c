@@ -7,6 +7,8 @@
 #include "base/bits.h"
 #include "cpu/lowering.h"
 
+#include <string.h>
+
 /* A row is worth a masked vector at its start, to align the rest for streaming. */
 enum { MIN_PEELED_VECTORS = 16 };
 
@@ -67,7 +69,8 @@ typedef struct Row {
     Nest *nest;
     Run whole;
     Scope *scope, *plain;
-    Value *plain_end; /* in elements */
+    Value *plain_end; /* in elements, from where `whole` starts */
+    Value *holds;     /* the lines of the accesses that the plain stretch takes for simple */
 } Row;
 
 /* Ends the plain stretch where an access stops being simple, and tells the plain loop what it may assume. */
@@ -81,9 +84,9 @@ static void simplify_access(Row *row, const Op *access, const Run *run)
         row->plain_end = build_binary(builder, OP_MIN, row->plain_end, full);
     }
     Line line = trace_line(&row->scope->tracer, access->operands[0], run);
-    if (line.first != NULL && is_constant(line.step, 1)) {
-        *run_slot(lowering->context, &row->plain->rows, access->operands[0], run, true) = line.first;
-        row->plain_end = build_select(builder, line.holds, row->plain_end, build_i64(builder, 0));
+    if (is_simple_line(access, line)) {
+        *run_slot(lowering->context, &row->plain->rows, access->operands[0], run, true) = COPY_ARRAY(lowering->context, Line, &line, 1);
+        row->holds = build_binary(builder, OP_AND, row->holds, line.holds);
     }
 }
 
@@ -91,6 +94,17 @@ static void simplify_leaf(Scope *scope, const Value *leaf, const Run *run, void 
 {
     if (view_in_scope(scope, leaf) == NULL)
         simplify_access(row, leaf->op, run);
+}
+
+static void plan_plain_stretch(Row *row, Value *end)
+{
+    Nest *nest = row->nest;
+    row->plain = open_scope(nest->lowering, row->scope);
+    row->plain_end = end;
+    row->holds = build_bool(nest->lowering->builder, true);
+    for_each_leaf(nest, row->scope, &row->whole, simplify_leaf, row);
+    if (nest->store != NULL)
+        simplify_access(row, nest->store, &row->whole);
 }
 
 static Run vector_at(const Row *row, Value *start)
@@ -188,13 +202,13 @@ static Value *unaligned_head(Row *row)
 {
     Lowering *lowering = row->nest->lowering;
     Builder *builder = lowering->builder;
-    Value *first =
+    const Line *line =
         *run_slot(lowering->context, &row->plain->rows, row->nest->store->operands[0], &row->whole, true);
-    if (first == NULL || row->whole.length < MIN_PEELED_VECTORS * lowering->lanes)
+    if (line == NULL || !is_constant(line->step, 1) || row->whole.length < MIN_PEELED_VECTORS * lowering->lanes)
         return build_i64(builder, 0);
-    Value *address = build_bitcast(builder, first, scalar_type(lowering->context, DTYPE_I64));
+    Value *address = build_bitcast(builder, line->first, scalar_type(lowering->context, DTYPE_I64));
     Value *index = build_with_integer(builder, OP_SHR, address,
-                                      log2_of((uint64_t)dtype_bytes(first->type->pointee->dtype)));
+                                      log2_of((uint64_t)dtype_bytes(line->first->type->pointee->dtype)));
     return build_with_integer(builder, OP_AND, build_unary(builder, OP_NEG, index), lowering->lanes - 1);
 }
 
@@ -222,36 +236,92 @@ static void emit_padding(Row *row, Value *live_end, Value *scalar)
     emit_stretch(row, scope, build_with_integer(builder, OP_MUL, begin, lowering->lanes), count, 1, NULL);
 }
 
-static void emit_long_row(Row *row)
+static void emit_stretches(Row *row, Value *live_end)
 {
     Nest *nest = row->nest;
-    Lowering *lowering = nest->lowering;
-    Builder *builder = lowering->builder;
-    Value *zero = build_i64(builder, 0),
-          *live_end = needed_extent(lowering, nest->needed, nest->shape, nest->axis);
-    row->plain = open_scope(lowering, row->scope);
-    row->plain_end = live_end;
-    for_each_leaf(nest, row->scope, &row->whole, simplify_leaf, row);
-
-    Padding padding = nest->input_count == 1 ? lowering->paddings[nest->inputs[0]->id] : (Padding){0};
-    if (nest->store != NULL) {
-        simplify_access(row, nest->store, &row->whole);
-        padding = (Padding){nest->store->operands[1]};
-    }
-    if (padding.mask != NULL) {
-        live_end = build_binary(builder, OP_MIN, live_end,
-                                trace_bounds(&row->scope->tracer, padding.mask, &row->whole, NULL).live);
-        row->plain_end = build_binary(builder, OP_MIN, row->plain_end, live_end);
-    }
-
-    int copies = unroll_factor(nest), group = copies * lowering->lanes;
+    Builder *builder = nest->lowering->builder;
+    Value *zero = build_i64(builder, 0);
+    plan_plain_stretch(row, live_end);
+    int copies = unroll_factor(nest), group = copies * nest->lowering->lanes;
     Value *head = nest->streams ? unaligned_head(row) : zero;
-    Value *count = count_groups(builder, head, row->plain_end, group, false);
+    Value *count = count_groups(builder, head, build_select(builder, row->holds, row->plain_end, zero), group, false);
     Value *plain_end = build_binary(builder, OP_ADD, head, build_with_integer(builder, OP_MUL, count, group));
     row->whole.is_aligned = is_constant(head, 0);
     emit_careful_stretch(row, zero, head, true);
     emit_stretch(row, row->plain, head, count, copies, NULL);
     emit_careful_stretch(row, plain_end, live_end, !row->whole.is_aligned);
+}
+
+/* Visits the segment that the row starts with, and gives its end; or its start, if it does not hold. Both
+ * stretches keep to the segment's lines. */
+static Value *emit_segment(Row *row, Value *row_end)
+{
+    Nest *nest = row->nest;
+    Lowering *lowering = nest->lowering;
+    Builder *builder = lowering->builder;
+    Value *begin = row->whole.index[nest->axis], *zero = build_i64(builder, 0);
+    find_segment(row->scope, nest->input_count, nest->inputs, &row->whole);
+    Value *length = build_binary(builder, OP_MIN, row->scope->segment->length, build_binary(builder, OP_SUB, row_end, begin));
+    plan_plain_stretch(row, length);
+    Value *holds = build_binary(builder, OP_AND, row->scope->segment->holds, row->holds);
+    Value *count = count_groups(builder, zero, build_select(builder, holds, row->plain_end, zero), lowering->lanes, false);
+    emit_stretch(row, row->plain, begin, count, 1, NULL);
+
+    Scope *careful = open_scope(lowering, row->scope);
+    careful->rows = row->plain->rows;
+    Value *end = build_binary(builder, OP_ADD, begin, build_select(builder, holds, length, zero));
+    begin = build_binary(builder, OP_ADD, begin, build_with_integer(builder, OP_MUL, count, lowering->lanes));
+    emit_stretch(row, careful, begin, count_groups(builder, begin, end, lowering->lanes, true), 1, end);
+    return end;
+}
+
+/* Goes from segment to segment for as long as they hold, and then carefully. */
+static void emit_segments(Row *row, Value *live_end)
+{
+    Nest *nest = row->nest;
+    Lowering *lowering = nest->lowering;
+    Builder *builder = lowering->builder;
+    remark(lowering->context, lowering->op->span, "divides its indices once for each part of a row in which they keep in step");
+    Value *row_end = build_with_integer(builder, OP_MUL, count_steps(lowering, live_end, lowering->lanes), lowering->lanes);
+    int count = 1 + nest->state_count;
+    Value *yielded[2 + MAX_UNROLL], *initial[1 + MAX_UNROLL] = {build_i64(builder, 0)};
+    memcpy(initial + 1, nest->state, sizeof nest->state);
+    Block *body = build_loop_body(builder, NULL, count, initial);
+    Value *begin = body->arguments.items[0];
+    for (int i = 0; i < nest->state_count; i++)
+        nest->state[i] = body->arguments.items[1 + i];
+    row->whole.is_aligned = false;
+    Row part = {nest, row->whole, open_scope(lowering, row->scope)};
+    part.whole.index[nest->axis] = begin;
+    Value *end = yielded[1] = emit_segment(&part, row_end);
+    yielded[0] = build_binary(builder, OP_AND, build_binary(builder, OP_LT, begin, end), build_binary(builder, OP_LT, end, row_end));
+    memcpy(yielded + 2, nest->state, sizeof nest->state);
+    build_yield(builder, 1 + count, yielded);
+    Value **results = build_repeat(builder, initial, body)->results;
+    for (int i = 0; i < nest->state_count; i++)
+        nest->state[i] = results[1 + i];
+
+    part.scope->segment->is_void = true;
+    Scope *rest = open_scope(lowering, row->scope);
+    rest->segment = part.scope->segment;
+    emit_stretch(row, rest, results[0], count_groups(builder, results[0], row_end, lowering->lanes, true), 1, row_end);
+}
+
+static void emit_long_row(Row *row)
+{
+    Nest *nest = row->nest;
+    Lowering *lowering = nest->lowering;
+    Value *live_end = needed_extent(lowering, nest->needed, nest->shape, nest->axis);
+    Padding padding = nest->store != NULL      ? (Padding){nest->store->operands[1]}
+                      : nest->input_count == 1 ? lowering->paddings[nest->inputs[0]->id]
+                                               : (Padding){0};
+    if (padding.mask != NULL)
+        live_end = build_binary(lowering->builder, OP_MIN, live_end,
+                                trace_bounds(&row->scope->tracer, padding.mask, &row->whole, NULL).live);
+    if (!nest->is_aligned && has_segments(row->scope, nest->input_count, nest->inputs, &row->whole))
+        emit_segments(row, live_end);
+    else
+        emit_stretches(row, live_end);
     if (padding.scalar != NULL && nest->padding_visits != SKIP_PADDING)
         emit_padding(row, live_end, padding.scalar);
 }
@@ -360,7 +430,7 @@ void store_tile(Lowering *lowering, const Value *tile, const View *view)
                        source != NULL ? source : keep_tile(lowering, tile, lowering->position), view, tile);
     } else {
         int axis = view->panel_width > 0 ? to : lane_axis(lowering, tile->type, to);
-        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, tile, .visit = write_to_view,
+        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, tile, .is_aligned = view->panel_width > 0, .visit = write_to_view,
                           .task = view});
     }
 }

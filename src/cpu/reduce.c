@@ -85,6 +85,8 @@ static void accumulate_along(Nest *nest, Scope *scope, const Run *run, int copy)
 {
     Value **accumulator = &nest->state[copy % nest->state_count],
           *elements = elements_at(scope, nest->inputs[0], run);
+    if (scope->active != NULL && nest->shape->shape[nest->axis] >= nest->lowering->lanes)
+        elements = build_select(nest->lowering->builder, scope->active, elements, starting_value(nest->lowering, nest->task));
     *accumulator = combine(nest->lowering, nest->task, accumulator, &elements)[0];
 }
 

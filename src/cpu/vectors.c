@@ -2,6 +2,8 @@
 #include "base/bits.h"
 #include "cpu/lowering.h"
 
+#include <stdlib.h>
+
 const Type *vector_type(const Lowering *lowering, const Type *element)
 {
     return tile_type(lowering->context, element, 1, &lowering->lanes);
@@ -54,47 +56,72 @@ void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values
                  VALUES(pointer, mask_vector(lowering, mask), as_vector(lowering, values)), attributes);
 }
 
-/* One half of a vector's lanes, each twice over. */
-static Value *doubled(Lowering *lowering, Value *vector, int half)
+bool is_short_stride(int64_t stride)
+{
+    enum { MAX_STRIDE = 4 };
+    return stride != 0 && stride >= -1 && stride <= MAX_STRIDE;
+}
+
+/* One of the adjacent vectors that cover a strided one. */
+typedef struct Piece {
+    int stride, start; /* in elements, from the strided vector's first */
+} Piece;
+
+/* The last ends with the last element, so that no piece reaches outside. */
+static Piece piece_of(const Lowering *lowering, int stride, int number)
+{
+    int last = lowering->lanes - 1;
+    return (Piece){stride, MIN(number * lowering->lanes, MAX(stride * last, 0) - last)};
+}
+
+static Value *piece_address(Lowering *lowering, Value *pointer, Piece piece)
+{
+    return build_offset(lowering->builder, pointer, build_i64(lowering->builder, piece.start));
+}
+
+/* Moves a strided vector's lanes to where they lie in a piece. */
+static Value *spread(Lowering *lowering, Value *vector, Piece piece)
 {
     uint8_t lanes[MAX_LANES];
     for (int lane = 0; lane < lowering->lanes; lane++)
-        lanes[lane] = (uint8_t)((half * lowering->lanes + lane) / 2);
+        lanes[lane] = (uint8_t)((piece.start + lane) / piece.stride);
     return splat_source(vector) != NULL ? vector : pick_lanes(lowering, vector, vector, lanes);
 }
 
-static Value *even_lanes_where(Lowering *lowering, Value *mask, int half)
+static Value *piece_mask(Lowering *lowering, Value *mask, Piece piece)
 {
     Builder *builder = lowering->builder;
-    Value *is_even = build_with_integer(
-        builder, OP_EQ, build_with_integer(builder, OP_AND, lane_numbers(lowering, DTYPE_I32), 1), 0);
-    return build_binary(builder, OP_AND, is_even, doubled(lowering, mask_vector(lowering, mask), half));
+    Value *places = build_with_integer(builder, OP_ADD, lane_numbers(lowering, DTYPE_U32), abs(piece.start));
+    Value *is_element = build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_REM, places, abs(piece.stride)), 0);
+    return build_binary(builder, OP_AND, is_element, spread(lowering, mask_vector(lowering, mask), piece));
 }
 
-static Value *half_way_on(Lowering *lowering, Value *pointer, int half)
+Value *load_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, Value *other)
 {
-    return build_offset(lowering->builder, pointer,
-                        build_i64(lowering->builder, (int64_t)half * lowering->lanes));
+    if (stride == 1)
+        return load_vector(lowering, pointer, mask, other);
+    bool is_masked = mask != NULL && !is_constant(mask, 1);
+    Value *loaded = NULL;
+    for (int number = 0; number < abs(stride); number++) {
+        Piece piece = piece_of(lowering, stride, number);
+        Value *part = load_vector(lowering, piece_address(lowering, pointer, piece), is_masked ? piece_mask(lowering, mask, piece) : NULL, NULL);
+        uint8_t lanes[MAX_LANES];
+        for (int lane = 0; lane < lowering->lanes; lane++) {
+            int place = lane * stride - piece.start;
+            lanes[lane] = (uint8_t)(place >= 0 && place < lowering->lanes ? lowering->lanes + place : lane);
+        }
+        loaded = pick_lanes(lowering, loaded != NULL ? loaded : part, part, lanes);
+    }
+    return is_masked ? build_select(lowering->builder, mask, loaded, other) : loaded;
 }
 
-Value *load_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *other)
+void store_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, Value *values)
 {
-    Value *halves[2];
-    uint8_t lanes[MAX_LANES];
-    for (int lane = 0; lane < lowering->lanes; lane++)
-        lanes[lane] = (uint8_t)(2 * lane);
-    for (int half = 0; half < 2; half++)
-        halves[half] = load_vector(lowering, half_way_on(lowering, pointer, half),
-                                   mask != NULL ? even_lanes_where(lowering, mask, half) : NULL, NULL);
-    Value *loaded = pick_lanes(lowering, halves[0], halves[1], lanes);
-    return mask != NULL ? build_select(lowering->builder, mask, loaded, other) : loaded;
-}
-
-void store_every_other(Lowering *lowering, Value *pointer, Value *mask, Value *values)
-{
-    for (int half = 0; half < 2; half++)
-        store_vector(lowering, half_way_on(lowering, pointer, half), even_lanes_where(lowering, mask, half),
-                     doubled(lowering, as_vector(lowering, values), half), false);
+    for (int number = 0; number < abs(stride); number++) {
+        Piece piece = piece_of(lowering, stride, number);
+        store_vector(lowering, piece_address(lowering, pointer, piece), stride == 1 ? mask : piece_mask(lowering, mask, piece),
+                     stride == 1 ? values : spread(lowering, as_vector(lowering, values), piece), false);
+    }
 }
 
 Value *load_word(Builder *builder, Value *words, Value *index)

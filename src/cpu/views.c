@@ -114,10 +114,8 @@ Value *read_view(const Scope *scope, const View *view, const Type *type, const R
     if (run->axis == NO_AXIS)
         return build_load(lowering->builder, address, NULL, NULL, (MemoryAttributes){0});
     int64_t stride = view->strides[run->axis];
-    if (stride == 1)
-        return load_vector(lowering, address, NULL, NULL);
-    if (stride == 2)
-        return load_every_other(lowering, address, NULL, NULL);
+    if (is_short_stride(stride))
+        return load_strided(lowering, address, (int)stride, NULL, NULL);
     return build_load(lowering->builder, spread_pointers(lowering, address, stride), scope->active, NULL,
                       (MemoryAttributes){0});
 }
@@ -129,10 +127,8 @@ void write_view(const Scope *scope, const View *view, const Type *type, const Ru
     int64_t stride = run->axis != NO_AXIS ? view->strides[run->axis] : 0;
     if (run->axis == NO_AXIS)
         build_store(lowering->builder, address, NULL, values, (MemoryAttributes){0});
-    else if (stride == 1)
-        store_vector(lowering, address, scope->active, values, false);
-    else if (stride == 2)
-        store_every_other(lowering, address, scope->active, values);
+    else if (is_short_stride(stride))
+        store_strided(lowering, address, (int)stride, scope->active, values);
     else
         build_store(lowering->builder, spread_pointers(lowering, address, stride), scope->active, values,
                     (MemoryAttributes){0});

@@ -14,6 +14,9 @@
     /* (a, i32 indices): lane i is a's lane `indices[i]`, modulo their number. */ \
     X(INDEX_LANES,  "index_lanes",  2, TRAIT_PURE,   NULL, NULL) \
     X(FIRST_LANE,   "first_lane",   1, TRAIT_PURE,   NULL, NULL) \
+    X(ANY_LANE,     "any_lane",     1, TRAIT_PURE,   NULL, NULL) \
+    /* (pointer, mask, other, i32 offsets): as `load`, without a vector of pointers. */ \
+    X(INDEXED_LOAD, "indexed_load", 4, TRAIT_READS,  NULL, describe_memory) \
     /* (pointer): starts to fetch a line, wherever it is; into the second-level cache for CACHE_GLOBAL. */ \
     X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \
     /* (a, b, c): adds to each lane of c the two products of the pairs in a's and b's 32 bits there: of bf16 \

@@ -293,6 +293,9 @@ static Line find_line(Tracer *tracer, const Value *tile, const Run *run)
     const Op *op = tile->op;
     if (run->axis == NO_AXIS)
         return flat_line(builder, tracer->element(tracer->state, tile, run), build_bool(builder, true));
+    Line settled;
+    if (tracer->is_settled != NULL && tracer->is_settled(tracer->state, tile, run, &settled))
+        return settled;
     if (op == NULL || tracer->is_opaque(tracer->state, tile) || op->opcode == OP_LOAD) {
         Run first = first_of_run(run);
         return is_constant_run(tracer->facts, tile, run) ? trace_line(tracer, tile, &first) : (Line){0};

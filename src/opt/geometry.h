@@ -44,6 +44,8 @@ typedef struct Tracer {
     void *state;
     Value *(*element)(void *state, const Value *tile, const Run *single); /* also given scalars */
     bool (*is_opaque)(void *state, const Value *tile); /* whether the tracer must not look at its operands */
+    /* If given, it may set a line that the caller vouches for, or one that is unknown, and say so. */
+    bool (*is_settled)(void *state, const Value *tile, const Run *run, Line *line);
     Map lines;
 } Tracer;
 

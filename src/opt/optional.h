@@ -22,6 +22,7 @@
     X(RELAX_ATOMICS, "relax-atomics")       \
     X(REUSE_OPERANDS, "reuse-operands")     \
     X(SCALE_EXTREMES, "scale-extremes")     \
+    X(SEGMENT_ROWS, "segment-rows")         \
     X(SHORT_LOOPS, "short-loops")           \
     X(SINK_REDUCTIONS, "sink-reductions")   \
     X(SKIP_PADDING, "skip-padding")         \
