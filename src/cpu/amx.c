@@ -97,9 +97,10 @@ void emit_amx_product(Product *product)
     move_sums(&block, OP_AMX_LOAD, addend);
     Loop places = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), 0, NULL);
     Step step = recall_step(product, places.index);
+    Value *lines = lines_for_step(product, number, places.index);
     Loop turns = begin_loop(lowering, count_steps(lowering, step.depth, SIDE), 0, NULL);
     multiply_registers(&block, &step, turns.index);
-    prefetch_in_turn(product, number, places.index, turns.index);
+    prefetch_listed(lowering, product->upcoming, lines, turns.index);
     end_loop(lowering, &turns);
     end_loop(lowering, &places);
     move_sums(&block, OP_AMX_STORE, product->result);

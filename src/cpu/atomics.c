@@ -1,12 +1,12 @@
 /* Atomics that only accumulate. A locked instruction costs as much as dozens of others, and far more when
  * cores contend for its line, yet neighbouring programs mostly update the same few addresses. So updates
- * gather in a small table in the thread's scratch, a vector of adjacent addresses to an entry, and reach
+ * gather in a small table in the thread's scratch, a vector of adjacent addresses or a single one to an entry, and reach
  * memory when their entry is needed for other addresses or the thread's run of programs ends. */
 #include "base/bits.h"
 #include "cpu/lowering.h"
 #include "ir/evaluate.h"
 
-enum { MIN_ENTRIES = 16, MAX_ENTRIES = 1024 };
+enum { MIN_ENTRIES = 16, MAX_ENTRIES = 4096 };
 
 typedef struct UpdateTable {
     const Op *op;
@@ -37,10 +37,8 @@ bool can_defer(Lowering *lowering, const Op *op)
     if (op->opcode != OP_ATOMIC || op->attributes.memory.atomic == ATOMIC_EXCHANGE ||
         op->results[0]->type->dtype == DTYPE_BOOL)
         return false;
-    const Value *pointers = op->operands[0];
     Origins others = lowering->observed | lowering->updated_otherwise[op->attributes.memory.atomic];
-    return (pointers->type->rank == 0 || adjacent_axis(lowering->facts, pointers) != NO_AXIS) &&
-           !may_overlap(lowering->aliases, origins_of(lowering->aliases, pointers), others);
+    return !may_overlap(lowering->aliases, origins_of(lowering->aliases, op->operands[0]), others);
 }
 
 /* Its own inverse: it flips all but the sign of a negative number. */
@@ -69,20 +67,35 @@ static Value *updates_of(Lowering *lowering, const UpdateTable *table, Value *en
                         build_with_integer(lowering->builder, OP_MUL, entry, table->width));
 }
 
+/* Gives whether it could. */
+static Value *apply_by_vector(Lowering *lowering, const UpdateTable *table, Value *address, Value *updates)
+{
+    enum { ALIGNMENT = 16 };
+    Builder *builder = lowering->builder;
+    if (table->width == 1 || table->combiner != OP_ADD || table->identity->type->dtype != DTYPE_F32 || lowering->target.vectors == CPU_PORTABLE)
+        return build_bool(builder, false);
+    Value *is_aligned = build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_AND, address, ALIGNMENT - 1), 0);
+    Guard guard = begin_guard(lowering, is_aligned);
+    build_effect(builder, OP_VECTOR_ADD_TO, VALUES(build_bitcast(builder, address, updates->type), load_vector(lowering, updates, NULL, NULL)), NO_ATTRIBUTES);
+    end_guard(lowering, guard);
+    return is_aligned;
+}
+
 /* Applies what an entry holds, if anything, and hands it to other addresses. */
 static void reassign_entry(Lowering *lowering, const UpdateTable *table, Value *entry, Value *address)
 {
     Builder *builder = lowering->builder;
     Value *old = load_word(builder, table->addresses, entry), *updates = updates_of(lowering, table, entry);
-    Value *count = build_select(builder, build_with_integer(builder, OP_EQ, old, 0), build_i64(builder, 0),
-                                build_i64(builder, table->width));
-    Loop loop = begin_loop(lowering, count, 0, NULL);
+    Guard if_in_use = begin_guard(lowering, build_with_integer(builder, OP_NE, old, 0));
+    Guard if_left = begin_guard(lowering, build_not(builder, apply_by_vector(lowering, table, old, updates)));
+    Loop loop = begin_loop(lowering, build_i64(builder, table->width), 0, NULL);
     Value *pointer = build_bitcast(builder, old, table->op->operands[0]->type);
     apply_update(lowering, table, build_offset(builder, pointer, loop.index),
                  load_word(builder, updates, loop.index));
     end_loop(lowering, &loop);
-    build_store(builder, build_offset(builder, table->addresses, entry), NULL, address,
-                (MemoryAttributes){0});
+    end_guard(lowering, if_left);
+    end_guard(lowering, if_in_use);
+    store_word(builder, table->addresses, entry, address);
     if (table->width > 1)
         store_vector(lowering, updates, NULL, table->identity, false);
     else
@@ -102,12 +115,9 @@ static void gather_update(Lowering *lowering, const UpdateTable *table, Value *p
                                       log2_of((uint64_t)run * (uint64_t)dtype_bytes(update->type->dtype)));
     entry = build_with_integer(builder, OP_AND, entry, table->entry_count - 1);
     Value *is_taken = build_binary(builder, OP_NE, load_word(builder, table->addresses, entry), address);
-    Block *taken = build_block(builder, BLOCK_BRANCH);
+    Guard if_taken = begin_guard(lowering, is_taken);
     reassign_entry(lowering, table, entry, address);
-    build_yield(builder, 0, NULL);
-    Block *ours = build_block(builder, BLOCK_BRANCH);
-    build_yield(builder, 0, NULL);
-    build_if(builder, is_taken, taken, ours);
+    end_guard(lowering, if_taken);
 
     Value *updates = updates_of(lowering, table, entry);
     if (table->width > 1)

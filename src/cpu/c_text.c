@@ -108,10 +108,32 @@ static const char *literal(const CPrinter *printer, DType dtype, uint64_t bits)
                          element_name(dtype), bits);
 }
 
+bool is_spelled_in_place(const Op *op)
+{
+    int64_t distance;
+    if (op->result_count != 1 || op->results[0]->type->rank > 0)
+        return false;
+    if (op->opcode == OP_BITCAST)
+        return op->results[0]->type->dtype == DTYPE_POINTER && op->operands[0]->type->dtype == DTYPE_POINTER;
+    return op->opcode == OP_CONSTANT || (op->opcode == OP_OFFSET && constant_integer(op->operands[1], &distance) && distance > INT32_MIN && distance < INT32_MAX);
+}
+
+/* The pointer that a chain of such ops starts from, and the bytes that they add. */
+static const char *displaced_pointer(CPrinter *printer, const Value *pointer)
+{
+    int64_t bytes = 0, distance;
+    for (; pointer->op != NULL && pointer->op->opcode != OP_CONSTANT && is_spelled_in_place(pointer->op); pointer = pointer->op->operands[0])
+        if (pointer->op->opcode == OP_OFFSET && constant_integer(pointer->op->operands[1], &distance))
+            bytes += distance * dtype_bytes(pointer->type->pointee->dtype);
+    return bytes == 0 ? c_value(printer, pointer) : string_printf(printer->context, "(%s%+" PRId64 ")", c_value(printer, pointer), bytes);
+}
+
 const char *c_value(CPrinter *printer, const Value *value)
 {
     if (defined_by(value, OP_CONSTANT))
         return literal(printer, value->type->dtype, value->op->attributes.bits);
+    if (value->op != NULL && is_spelled_in_place(value->op))
+        return displaced_pointer(printer, value);
     if (printer->numbers[value->id] == 0)
         printer->numbers[value->id] = ++printer->last_number;
     return string_printf(printer->context, "v%d", printer->numbers[value->id]);

@@ -18,7 +18,10 @@ typedef struct CPrinter {
 /* Such as `f32`, `f32v` and `mask`. */
 const char *c_type(const CPrinter *printer, const Type *type);
 
-/* Its variable, or a literal. */
+/* Constants, and pointers at a fixed distance from another, need no variable and no statement. */
+bool is_spelled_in_place(const Op *op);
+
+/* Its variable, or such a spelling. */
 const char *c_value(CPrinter *printer, const Value *value);
 
 /* The types and macros that the rest needs. */

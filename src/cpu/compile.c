@@ -20,6 +20,26 @@ static const char *const *flags_for(CpuTarget target)
     return target.vectors == CPU_AVX512 ? avx512 : target.vectors == CPU_AVX2 ? avx2 : portable;
 }
 
+static void count_op(Op *op, void *count)
+{
+    (void)op;
+    ++*(int *)count;
+}
+
+/* Without the first two, gcc spills a product's accumulators. Its time grows faster than the text, so a long
+ * one gets fewer passes, which halves the time and costs a few hundredths in speed. */
+#define GCC_FLAGS "-fira-region=one", "-fno-forward-propagate"
+
+static const char *const *gcc_flags_for(const Function *function)
+{
+    enum { MANY_OPS = 3000 };
+    static const char *const usual[] = {GCC_FLAGS, NULL};
+    static const char *const quick[] = {GCC_FLAGS, "-O1", "-fexpensive-optimizations", "-fno-tree-pta", "-falign-loops", "-freorder-blocks-algorithm=stc", NULL};
+    int count = 0;
+    walk_ops(function->body, count_op, &count);
+    return count < MANY_OPS ? usual : quick;
+}
+
 /* The kernel's name, for profilers, in what C allows. */
 static const char *entry_name(const Function *function)
 {
@@ -80,6 +100,7 @@ CpuKernel cpu_compile(const Function *function, CpuTarget target)
     lowered = tidied(legalize_for_cpu(lowered, target));
 
     kernel.text = print_c(lowered, target, kernel.entry_name);
+    kernel.gcc_flags = gcc_flags_for(lowered);
     kernel.scratch_bytes = scratch_bytes(lowered);
     remark(function->context, NO_SPAN, "vectors of %d lanes, and %zu bytes of scratch for each thread",
            lane_count(target), kernel.scratch_bytes);

@@ -17,14 +17,27 @@ static Value *multiply_add(Builder *builder, Value *a, Value *b, Value *sum)
     return build_binary(builder, OP_ADD, sum, build_binary(builder, OP_MUL, a, b));
 }
 
-static Value *operand_address(const Product *product, const Operand *operand, Value *inner, int outer)
+/* An operand's place along the inner axis, in a panel or a row of the block that is in hand. */
+typedef struct Stream {
+    Value *start;
+    int64_t stride;
+} Stream;
+
+static Stream stream_of(const Product *product, const Operand *operand, int outer)
 {
+    Builder *builder = product->lowering->builder;
     Run at = product->corner;
     int outer_axis = product->form.lane_axis + product->form.row_axis - operand->inner_axis;
-    at.index[operand->inner_axis] = inner;
-    at.index[outer_axis] =
-        build_with_integer(product->lowering->builder, OP_ADD, at.index[outer_axis], outer);
-    return view_address(product->lowering, operand->view, operand->type, &at);
+    at.index[operand->inner_axis] = build_i64(builder, 0);
+    at.index[outer_axis] = build_with_integer(builder, OP_ADD, at.index[outer_axis], outer);
+    return (Stream){view_address(product->lowering, operand->view, operand->type, &at), operand->view->strides[operand->inner_axis]};
+}
+
+/* So many elements past the place `inner + more`. */
+static Value *address_in_stream(Builder *builder, Stream stream, Value *inner, int more, int past)
+{
+    Value *distance = build_with_integer(builder, OP_MUL, inner, stream.stride);
+    return offset_by(builder, stream.start, build_with_integer(builder, OP_ADD, distance, more * stream.stride + past));
 }
 
 static int vectors_across(const Product *product)
@@ -37,39 +50,45 @@ static int depth_unroll(const Product *product)
     return MIN(product->depth, vectors_across(product) * product->form.block_rows > 8 ? 2 : MAX_DEPTH_UNROLL);
 }
 
-static void emit_outer_product(const Product *product, const Step *step, Value *inner, int rows, Value **sums)
+typedef struct Streams {
+    Stream panel, factors[MAX_ACCUMULATORS];
+    int rows;
+} Streams;
+
+static void emit_outer_product(const Product *product, const Streams *streams, Value *inner, int more, Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    Value *panel = operand_address(product, &step->panels, inner, 0), *vectors[MAX_ACCUMULATORS];
+    Value *vectors[MAX_ACCUMULATORS];
     for (int v = 0; v < vectors_across(product); v++)
-        vectors[v] = load_vector(
-            lowering, build_offset(builder, panel, build_i64(builder, (int64_t)v * lowering->lanes)), NULL,
-            NULL);
-    for (int row = 0; row < rows; row++) {
-        Value *factor = build_load(builder, operand_address(product, &step->factors, inner, row), NULL,
-                                   NULL, (MemoryAttributes){0});
+        vectors[v] = load_vector(lowering, address_in_stream(builder, streams->panel, inner, more, v * lowering->lanes), NULL, NULL);
+    for (int row = 0; row < streams->rows; row++) {
+        Value *factor = build_load(builder, address_in_stream(builder, streams->factors[row], inner, more, 0), NULL, NULL, (MemoryAttributes){0});
         for (int v = 0; v < vectors_across(product); v++, sums++)
             *sums = multiply_add(builder, vectors[v], as_vector(lowering, factor), *sums);
     }
 }
 
-/* `block` numbers the blocks of the result. */
+/* `block` numbers the whole blocks of the result. The rows that are left over, with NULL, get less code. */
 static void emit_inner_loops(const Product *product, Value *block, int rows, Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    int unroll = depth_unroll(product), count = rows * vectors_across(product);
-    Loop steps = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), count, sums);
-    Step step = recall_step(product, steps.index);
-    Loop loop = begin_loop(lowering, count_steps(lowering, step.depth, unroll), count, sums);
-    if (block != NULL)
-        prefetch_in_turn(product, block, steps.index, loop.index);
-    Value *inner = build_with_integer(builder, OP_MUL, loop.index, unroll);
+    int unroll = block != NULL ? depth_unroll(product) : 1, count = rows * vectors_across(product);
+    Loop places = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), count, sums);
+    Step step = recall_step(product, places.index);
+    Streams streams = {stream_of(product, &step.panels, 0), .rows = rows};
+    for (int row = 0; row < rows; row++)
+        streams.factors[row] = stream_of(product, &step.factors, row);
+    Value *lines = block != NULL ? lines_for_step(product, block, places.index) : NULL;
+
+    Loop turns = begin_loop(lowering, count_steps(lowering, step.depth, unroll), count, sums);
+    if (lines != NULL)
+        prefetch_listed(lowering, product->upcoming, lines, turns.index);
     for (int i = 0; i < unroll; i++)
-        emit_outer_product(product, &step, build_with_integer(builder, OP_ADD, inner, i), rows, sums);
-    end_loop(lowering, &loop);
-    end_loop(lowering, &steps);
+        emit_outer_product(product, &streams, build_with_integer(builder, OP_MUL, turns.index, unroll), i, sums);
+    end_loop(lowering, &turns);
+    end_loop(lowering, &places);
 }
 
 static Run run_of_sum(const Product *product, int number)

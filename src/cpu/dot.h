@@ -38,7 +38,6 @@ typedef struct Product {
     int depth;  /* of a step, in words */
     Run corner; /* of the block of the result that is in hand */
     LineList upcoming;
-    int turns; /* of the innermost loop, in a step */
 } Product;
 
 /* ---- dot_steps.c ---- */
@@ -53,7 +52,7 @@ Value *live_depth(const Product *product);
 
 /* For a product that goes through its result in `blocks`, with `turns` for each step in each. */
 void plan_prefetching(Product *product, int64_t blocks, int turns, int most_lines_per_turn);
-void prefetch_in_turn(const Product *product, Value *block, Value *place, Value *turn);
+Value *lines_for_step(const Product *product, Value *block, Value *place);
 
 /* ---- dot_operands.c ---- */
 

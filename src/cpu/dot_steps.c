@@ -116,17 +116,14 @@ Value *live_depth(const Product *product)
 void plan_prefetching(Product *product, int64_t blocks, int turns, int most_lines_per_turn)
 {
     const Operand *panels = &product->step.panels, *factors = &product->step.factors;
-    product->turns = turns;
-    product->upcoming = list_upcoming_lines(
-        product->lowering, (Value *[]){(Value *)panels->tile, (Value *)factors->tile},
-        (Value *[]){panels->was_packed, factors->was_packed}, product->batch.most,
-        blocks * product->batch.most * turns, most_lines_per_turn);
+    product->upcoming = list_upcoming_lines(product->lowering, (const Value *[]){panels->tile, factors->tile},
+                                            (Value *[]){panels->was_packed, factors->was_packed}, product->batch.most);
+    share_lines(product->lowering, &product->upcoming, blocks * product->batch.most, turns, most_lines_per_turn);
 }
 
-void prefetch_in_turn(const Product *product, Value *block, Value *place, Value *turn)
+Value *lines_for_step(const Product *product, Value *block, Value *place)
 {
     Builder *builder = product->lowering->builder;
-    Value *step = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, block, product->batch.most), place);
-    prefetch_listed(product->lowering, product->upcoming,
-                    build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, step, product->turns), turn));
+    Value *number = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, block, product->batch.most), place);
+    return share_of_lines(product->lowering, product->upcoming, number);
 }

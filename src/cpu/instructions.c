@@ -74,9 +74,19 @@ static bool keeps_width(const Op *op)
 /* Many processors divide 64 bits several times slower. */
 #define IN_32_BITS_IF_SMALL(sign) "(@0|@1)>>32==0?(i64)((u32)@0" sign "(u32)@1):"
 #define ATOMIC(name) "@r=@1?__atomic_" name "((@E*)@0,@2,__ATOMIC_SEQ_CST):0;"
+/* One locked swap serves four floats. Those with nothing to add keep their bits, whatever they are. */
+#define ADD_BY_FOURS "{typedef f32 four VECTOR(16);typedef u64 two VECTOR(16);@T all=@1;for(int at=0;at<@b;at+=16){" \
+    "four terms=*(four*)((u64)&all+at);two idle=(two)((quad)terms==1u<<31);if(!~(idle[0]&idle[1]))continue;" \
+    "two*cell=(two*)(@0+at);u64 low=((volatile u64*)cell)[0],high=((volatile u64*)cell)[1];u8 done;" \
+    "do{two old={low,high},sum=(old&idle)|((two)((four)old+terms)&~idle);" \
+    "asm volatile(\"lock cmpxchg16b %1;sete %0\":\"=q\"(done),\"+m\"(*cell),\"+a\"(low),\"+d\"(high)" \
+    ":\"b\"(sum[0]),\"c\"(sum[1]):\"memory\",\"cc\");}while(!done);}}"
 #define AMX(text, inputs) "asm volatile(\"" text "\"::" inputs ":\"memory\");"
 /* Volatile, since gcc otherwise moves it above the stores that it reads, whatever it clobbers. */
-#define GATHER(source, inputs) "{mask m=@1;@r=@2;asm volatile(\"vpgather" source ",%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):" inputs ":\"memory\");}"
+#define GATHER(source, inputs) "{mask m=@1;@r=@2;if(m)asm volatile(\"vpgather" source ",%0%{%1%}\":\"+&v\"(@r),\"+Yk\"(m):" inputs ":\"memory\");}"
+/* AVX2 cannot mask narrow elements, but most masks are full or empty. */
+#define BY_MASK(whole, each, after) "{u32 m;asm(\"vmovmskps %1,%0\":\"=r\"(m):\"x\"(@1));" \
+    "if(m==255){" whole "}else{@T t=@2;for(;m;m&=m-1){int lane=__builtin_ctz(m);" each "}" after "}}"
 #define STREAM "asm(\"vmovntps %1,%0\":\"=m\"(*(@T*)@0):\"v\"(@2));"
 
 /* The first row that fits is taken. */
@@ -114,6 +124,7 @@ static const Instruction instructions[] = {
     {OP_COUNT_ONES, SCALAR, ANY, "@r=__builtin_popcountll((u@w)@0);"},
     {OP_OFFSET, ALL, ANY, "@r=@0+(@T)@1*@b;"},
     {OP_BITCAST, VECTORS, ANY, "@r=(@T)@0;"},
+    {OP_BITCAST, SCALAR, WIDE_INTS, "@r=@0;", .results = WIDE_INTS},
     {OP_BITCAST, SCALAR, ANY, "@r=((union{@V a;@T b;}){@0}).b;"},
 
     /* x86's min and max give their second operand if either is NaN. */
@@ -211,12 +222,15 @@ static const Instruction instructions[] = {
     {OP_LOAD, AVX512, INTS_32 | ONLY(F32), GATHER("qd (,%2,1)", "\"v\"(@0)")},
     {OP_LOAD, AVX512, INTS_64 | ONLY(F64), GATHER("qq (,%2,1)", "\"v\"(@0)")},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(volatile @E*)@0:@2;asm volatile(\"\":::\"memory\");", is_volatile},
+    {OP_LOAD, SCALAR, ANY, "@r=*(@E*)@0;", is_unmasked},
     {OP_LOAD, SCALAR, ANY, "@r=@1?*(@E*)@0:@2;"},
+    {OP_STORE, SCALAR, ANY, "*(@E*)@0=@2;", is_unmasked},
     {OP_STORE, SCALAR, ANY, "if(@1)*(@E*)@0=@2;"},
     {OP_VECTOR_LOAD, VECTORS, WIDE, "@r=*(@T*)@0;", is_unmasked},
     {OP_VECTOR_LOAD, VECTORS, ANY, "@r=(@T){0};__builtin_memcpy(&@r,(void*)@0,@b);", is_unmasked},
     {OP_VECTOR_LOAD, AVX512, ANY, "@r=@2;asm(\"vmovdqu@w %1,%0%{%2%}\":\"+v\"(@r):\"m\"(*(@T*)@0),\"Yk\"(@1));"},
     {OP_VECTOR_LOAD, AVX2, WIDE, "asm(\"vmaskmovps %2,%1,%0;vblendvps %1,%0,%3,%0\":\"=&x\"(@r):\"x\"(@1),\"m\"(*(@T*)@0),\"x\"(@2));"},
+    {OP_VECTOR_LOAD, AVX2, ANY, BY_MASK("@r=(@T){0};__builtin_memcpy(&@r,(void*)@0,@b);", "t[lane]=((@E*)@0)[lane];", "@r=t;")},
     {OP_VECTOR_LOAD, SCALAR, ANY, "@r=@1?((@E*)@0)[lane]:@2;"},
     {OP_VECTOR_STORE, AVX512, ANY, "if(@0%@b)*(@T*)@0=@2;else " STREAM, is_streaming},
     {OP_VECTOR_STORE, AVX2, WIDE | ONLY(F16) | ONLY(BF16), "if(@0%@b)*(@T*)@0=@2;else " STREAM, is_streaming},
@@ -224,6 +238,7 @@ static const Instruction instructions[] = {
     {OP_VECTOR_STORE, VECTORS, ANY, "{@T t=@2;__builtin_memcpy((void*)@0,&t,@b);}", is_unmasked},
     {OP_VECTOR_STORE, AVX512, ANY, "asm(\"vmovdqu@w %1,%0%{%2%}\":\"+m\"(*(@T*)@0):\"v\"(@2),\"Yk\"(@1));"},
     {OP_VECTOR_STORE, AVX2, WIDE, "asm(\"vmaskmovps %2,%1,%0\":\"+m\"(*(@T*)@0):\"x\"(@1),\"x\"(@2));"},
+    {OP_VECTOR_STORE, AVX2, ANY, BY_MASK("@T t=@2;__builtin_memcpy((void*)@0,&t,@b);", "((@E*)@0)[lane]=t[lane];", "")},
     {OP_VECTOR_STORE, SCALAR, ANY, "if(@1)((@E*)@0)[lane]=@2;"},
     {OP_AMX_CLEAR, SCALAR, ANY, AMX("tilezero %%tmm@0", "")},
     {OP_AMX_LOAD, SCALAR, ANY, AMX("tileloadd (%0,%1,1),%%tmm@0", "\"r\"(@1),\"r\"(@2)")},
@@ -232,6 +247,7 @@ static const Instruction instructions[] = {
     {OP_AMX_DOT_I8, SCALAR, ANY, AMX("tdpbssd %%tmm@2,%%tmm@1,%%tmm@0", "")},
     {OP_PREFETCH, SCALAR, ANY, "__builtin_prefetch((void*)@0,0,2);", is_for_later},
     {OP_PREFETCH, SCALAR, ANY, "__builtin_prefetch((void*)@0);"},
+    {OP_VECTOR_ADD_TO, X86, ANY, ADD_BY_FOURS},
     {OP_ATOMIC, SCALAR, ANY, ATOMIC("fetch_add"), is_addition},
     {OP_ATOMIC, SCALAR, ANY, ATOMIC("fetch_and"), is_and},
     {OP_ATOMIC, SCALAR, ANY, ATOMIC("fetch_or"), is_or},

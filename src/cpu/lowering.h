@@ -94,6 +94,9 @@ Value *lanes_below(Lowering *lowering, Value *count);
 /* Lane i is lane `lanes[i]` of the two laid end to end. */
 Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes);
 
+/* The lanes of `a` whose numbers have the bit change places with those of `b` whose numbers lack it. */
+void exchange_lanes(Lowering *lowering, Value **a, Value **b, int bit);
+
 /* Through a pointer to adjacent elements. `mask` may be NULL. */
 Value *load_vector(Lowering *lowering, Value *pointer, Value *mask, Value *other);
 void store_vector(Lowering *lowering, Value *pointer, Value *mask, Value *values, bool streams);
@@ -159,6 +162,9 @@ View *cut_into_panels(View *view, const Type *type, int axis, int width);
 
 /* The wide axis along which elements are adjacent, or NO_AXIS. */
 int unit_axis(const View *view, const Type *type);
+
+/* As `build_offset`, with an i64 whose constant term comes last. */
+Value *offset_by(Builder *builder, Value *pointer, Value *index);
 
 Value *view_address(Lowering *lowering, const View *view, const Type *type, const Run *run);
 Value *read_view(const Scope *scope, const View *view, const Type *type, const Run *run);
@@ -270,17 +276,18 @@ void measure_motion(Lowering *lowering, const Op *load);
 /* Fetches what the load will find, next time, in place of the vector at `pointer`. */
 void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer);
 
-/* The lines that the loads behind some tiles will read in their next `steps` runs, to be fetched a few in each
- * of `turns`. Those of a tile are left out where it `is_at_hand`. */
+/* The lines that the loads behind two tiles will read in their next `steps` runs, but for those of a tile that
+ * `is_at_hand`. They are fetched a few at a time, by loops of so many turns that each take a share. */
 typedef struct LineList {
     Value *addresses, *listed;
-    int64_t capacity, turns;
-    int lines_per_turn;
+    int64_t capacity;
+    int share, lines_per_turn, turns_per_line;
 } LineList;
 
-LineList list_upcoming_lines(Lowering *lowering, Value *const tiles[2], Value *const is_at_hand[2], int steps,
-                             int64_t turns, int most_per_turn);
-void prefetch_listed(Lowering *lowering, LineList list, Value *turn);
+LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2], int steps);
+void share_lines(Lowering *lowering, LineList *list, int64_t loops, int turns, int most_per_turn);
+Value *share_of_lines(Lowering *lowering, LineList list, Value *loop);
+void prefetch_listed(Lowering *lowering, LineList list, Value *share, Value *turn);
 
 /* ---- atomics.c ---- */
 

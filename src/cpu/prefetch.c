@@ -77,6 +77,8 @@ void prefetch_successor(Lowering *lowering, const Op *load, Value *pointer)
 
 /* ---- For products, whose loops do not have the shape of their loads ---- */
 
+enum { MAX_SHARE = 256 };
+
 typedef LIST(const Op *) LoadList;
 
 static void find_moving_loads(Lowering *lowering, const Value *tile, const Block *block, int depth,
@@ -140,20 +142,18 @@ static void list_lines(Lowering *lowering, const Op *load, int steps_ahead, Valu
     end_loops(lowering, &loops);
 }
 
-LineList list_upcoming_lines(Lowering *lowering, Value *const tiles[2], Value *const is_at_hand[2], int steps,
-                             int64_t turns, int most_per_turn)
+LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2], int steps)
 {
     enum { MAX_DEPTH = 8 };
     Builder *builder = lowering->builder;
     LoadList loads = {0};
-    LineList list = {.listed = build_i64(builder, 0), .turns = turns};
+    LineList list = {.listed = build_i64(builder, 0)};
     find_moving_loads(lowering, tiles[0], lowering->op->parent, MAX_DEPTH, &loads);
     int first_count = loads.count;
     find_moving_loads(lowering, tiles[1], lowering->op->parent, MAX_DEPTH, &loads);
     for (int i = 0; i < loads.count; i++)
         list.capacity += steps * lines_in_tile(lowering, loads.items[i]);
-    list.lines_per_turn = (int)MIN(divide_up(list.capacity, turns), most_per_turn);
-    list.addresses = allocate_scratch(lowering, list.listed->type, list.capacity + list.lines_per_turn, lowering->position);
+    list.addresses = allocate_scratch(lowering, list.listed->type, list.capacity + MAX_SHARE, lowering->position);
     for (int i = 0; i < loads.count; i++) {
         Value *is_wanted = is_at_hand[i >= first_count] != NULL ? build_not(builder, is_at_hand[i >= first_count]) : build_bool(builder, true);
         Guard guard = begin_guard(lowering, is_wanted);
@@ -162,21 +162,38 @@ LineList list_upcoming_lines(Lowering *lowering, Value *const tiles[2], Value *c
         Value *more = build_with_integer(builder, OP_ADD, list.listed, steps * lines_in_tile(lowering, loads.items[i]));
         list.listed = build_select(builder, is_wanted, more, list.listed);
     }
-    /* The turns that are left over fetch the list itself, which costs nothing. */
-    for (int i = 0; i < list.lines_per_turn; i++)
-        store_word(builder, list.addresses, build_with_integer(builder, OP_ADD, list.listed, i), build_bitcast(builder, list.addresses, list.listed->type));
     return list;
 }
 
-void prefetch_listed(Lowering *lowering, LineList list, Value *turn)
+/* The shares that are left over fetch the list itself, which costs nothing. */
+void share_lines(Lowering *lowering, LineList *list, int64_t loops, int turns, int most_per_turn)
 {
     Builder *builder = lowering->builder;
-    if (list.lines_per_turn == 0)
+    int wanted = (int)MIN(divide_up(list->capacity, loops), MAX_SHARE);
+    if (wanted == 0)
         return;
-    Value *first = build_with_integer(builder, OP_MUL, turn, list.lines_per_turn);
-    if (list.turns >= 2 * list.capacity)
-        first = build_with_integer(builder, OP_SHR, turn, log2_of((uint64_t)(list.turns / list.capacity)));
-    Value *entries = build_offset(builder, list.addresses, build_binary(builder, OP_MIN, first, list.listed));
+    list->turns_per_line = 1 << log2_of((uint64_t)MAX(turns / wanted, 1));
+    int rounds = turns / list->turns_per_line;
+    list->lines_per_turn = (int)MIN(MIN(divide_up(wanted, rounds), most_per_turn), MAX_SHARE / rounds);
+    list->share = rounds * list->lines_per_turn;
+    Loop loop = begin_loop(lowering, build_i64(builder, list->share), 0, NULL);
+    store_word(builder, build_offset(builder, list->addresses, list->listed), loop.index, build_bitcast(builder, list->addresses, list->listed->type));
+    end_loop(lowering, &loop);
+}
+
+Value *share_of_lines(Lowering *lowering, LineList list, Value *loop)
+{
+    Builder *builder = lowering->builder;
+    return build_offset(builder, list.addresses, build_binary(builder, OP_MIN, build_with_integer(builder, OP_MUL, loop, list.share), list.listed));
+}
+
+void prefetch_listed(Lowering *lowering, LineList list, Value *share, Value *turn)
+{
+    Builder *builder = lowering->builder;
+    if (list.share == 0)
+        return;
+    Value *first = build_with_integer(builder, OP_SHR, turn, log2_of((uint64_t)list.turns_per_line));
+    first = build_with_integer(builder, OP_MUL, first, list.lines_per_turn);
     for (int i = 0; i < list.lines_per_turn; i++)
-        prefetch(builder, load_word(builder, entries, build_i64(builder, i)));
+        prefetch(builder, load_word(builder, share, build_with_integer(builder, OP_ADD, first, i)));
 }

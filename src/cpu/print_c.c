@@ -126,7 +126,7 @@ static void mark_line(CPrinter *printer, Span span)
 static void print_block(CPrinter *printer, const Block *block, int depth)
 {
     FOR_EACH_OP (op, block) {
-        if (op->opcode == OP_CONSTANT)
+        if (is_spelled_in_place(op))
             continue;
         mark_line(printer, op->span);
         start_line(printer, depth);

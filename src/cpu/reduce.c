@@ -75,29 +75,84 @@ static Value *starting_value(Lowering *lowering, const Op *op)
     return build_bits(lowering->builder, type, opcode == OP_ADD ? 0 : identity_bits(opcode, type->dtype));
 }
 
+/* A reduction along the lanes. Where there are many rows, each leaves a vector in `waiting`, and a vector's
+ * length of them are folded together, for a third of the shuffles. */
+typedef struct RowFolding {
+    const Op *op;
+    Value *waiting;
+    int axis; /* along which those rows follow each other */
+} RowFolding;
+
 static void start_accumulators(Nest *nest)
 {
+    const RowFolding *folding = nest->task;
     for (int i = 0; i < nest->state_count; i++)
-        nest->state[i] = as_vector(nest->lowering, starting_value(nest->lowering, nest->task));
+        nest->state[i] = as_vector(nest->lowering, starting_value(nest->lowering, folding->op));
 }
 
 static void accumulate_along(Nest *nest, Scope *scope, const Run *run, int copy)
 {
+    Lowering *lowering = nest->lowering;
+    const RowFolding *folding = nest->task;
     Value **accumulator = &nest->state[copy % nest->state_count],
           *elements = elements_at(scope, nest->inputs[0], run);
-    if (scope->active != NULL && nest->shape->shape[nest->axis] >= nest->lowering->lanes)
-        elements = build_select(nest->lowering->builder, scope->active, elements, starting_value(nest->lowering, nest->task));
-    *accumulator = combine(nest->lowering, nest->task, accumulator, &elements)[0];
+    if (scope->active != NULL)
+        elements = build_select(lowering->builder, scope->active, elements, starting_value(lowering, folding->op));
+    *accumulator = combine(lowering, folding->op, accumulator, &elements)[0];
+}
+
+/* Lane i is the fold of `count` waiting vectors' number `first + i % count`, or of a part of it. */
+static Value *fold_waiting(Lowering *lowering, const RowFolding *folding, int first, int count)
+{
+    Builder *builder = lowering->builder;
+    if (count == 1)
+        return load_vector(lowering, build_offset(builder, folding->waiting, build_i64(builder, (int64_t)first * lowering->lanes)), NULL, NULL);
+    Value *low = fold_waiting(lowering, folding, first, count / 2);
+    Value *high = fold_waiting(lowering, folding, first + count / 2, count / 2);
+    exchange_lanes(lowering, &low, &high, count / 2);
+    return combine(lowering, folding->op, &low, &high)[0];
+}
+
+static void fold_among_rows(Nest *nest, Scope *scope, const Run *row)
+{
+    Lowering *lowering = nest->lowering;
+    Builder *builder = lowering->builder;
+    const RowFolding *folding = nest->task;
+    Value *index = row->index[folding->axis], *place = build_with_integer(builder, OP_AND, index, lowering->lanes - 1);
+    store_vector(lowering, build_offset(builder, folding->waiting, build_with_integer(builder, OP_MUL, place, lowering->lanes)), NULL, nest->state[0], false);
+    Value *is_last = build_binary(builder, OP_EQ, build_with_integer(builder, OP_ADD, index, 1), needed_extent(lowering, nest->needed, nest->shape, folding->axis));
+    Guard if_complete = begin_guard(lowering, build_binary(builder, OP_OR, is_last, build_with_integer(builder, OP_EQ, place, lowering->lanes - 1)));
+    Run rows = {.axis = folding->axis, .length = lowering->lanes};
+    for (int axis = 0; axis < nest->shape->rank; axis++)
+        rows.index[axis] = axis == folding->axis ? build_binary(builder, OP_SUB, index, place) : row->index[axis];
+    deliver(scope, folding->op, &rows, (Value *[]){fold_waiting(lowering, folding, 0, lowering->lanes)});
+    end_guard(lowering, if_complete);
 }
 
 static void fold_accumulators(Nest *nest, Scope *scope, const Run *row)
 {
     Lowering *lowering = nest->lowering;
+    const RowFolding *folding = nest->task;
     for (int count = nest->state_count / 2; count > 0; count /= 2)
         for (int i = 0; i < count; i++)
-            nest->state[i] = combine(lowering, nest->task, &nest->state[i], &nest->state[i + count])[0];
-    deliver(scope, nest->task, row,
-            fold_lanes(lowering, nest->task, nest->state, MIN(row->length, lowering->lanes)));
+            nest->state[i] = combine(lowering, folding->op, &nest->state[i], &nest->state[i + count])[0];
+    if (folding->waiting != NULL)
+        fold_among_rows(nest, scope, row);
+    else
+        deliver(scope, folding->op, row, fold_lanes(lowering, folding->op, nest->state, MIN(row->length, lowering->lanes)));
+}
+
+static RowFolding plan_folding(Lowering *lowering, const Op *op)
+{
+    enum { MAX_ROW_VECTORS = 16 };
+    const Type *type = op->operands[0]->type;
+    RowFolding folding = {op, .axis = type->rank - 1};
+    while (folding.axis >= 0 && (folding.axis == op->attributes.axis || type->shape[folding.axis] == 1))
+        folding.axis--;
+    if (folding.axis >= 0 && type->shape[folding.axis] >= lowering->lanes && dtype_bits(type->dtype) == 32 &&
+        type->shape[op->attributes.axis] <= MAX_ROW_VECTORS * lowering->lanes)
+        folding.waiting = allocate_scratch(lowering, type, (int64_t)lowering->lanes * lowering->lanes, lowering->position);
+    return folding;
 }
 
 static void accumulate_across(Nest *nest, Scope *scope, const Run *run, int copy)
@@ -118,7 +173,10 @@ static void reduce_by_op(Lowering *lowering, const Op *op, int axis)
     Opcode opcode = combiner_opcode(op);
     Value *start = starting_value(lowering, op);
     Nest nest = {lowering, tile->type, axis, 1, op->operands, tile, .visit = accumulate_across, .task = op};
+    RowFolding folding;
     if (axis == op->attributes.axis) {
+        folding = plan_folding(lowering, op);
+        nest.task = &folding;
         int vectors = tile->type->shape[axis] / lowering->lanes;
         nest.state_count = MAX(MIN(vectors / MIN_VECTORS_PER_ACCUMULATOR, MAX_UNROLL), 1);
         nest.begin_row = start_accumulators;

@@ -20,7 +20,7 @@ Line line_from(const Scope *scope, Line line, const Run *run)
     if (scope->segment != NULL && !scope->segment->is_void)
         distance = build_binary(builder, OP_SUB, distance, scope->segment->begin);
     distance = build_binary(builder, OP_MUL, build_cast(builder, distance, line.step->type->dtype), line.step);
-    line.first = line.first->type->dtype == DTYPE_POINTER ? build_offset(builder, line.first, distance) : build_binary(builder, OP_ADD, line.first, distance);
+    line.first = line.first->type->dtype == DTYPE_POINTER ? offset_by(builder, line.first, distance) : build_binary(builder, OP_ADD, line.first, distance);
     return line;
 }
 

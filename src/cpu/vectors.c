@@ -34,6 +34,18 @@ Value *pick_lanes(Lowering *lowering, Value *a, Value *b, const uint8_t *lanes)
     return build_value(lowering->builder, OP_PICK_LANES, a->type, VALUES(a, b), attributes);
 }
 
+void exchange_lanes(Lowering *lowering, Value **a, Value **b, int bit)
+{
+    uint8_t low[MAX_LANES], high[MAX_LANES];
+    for (int lane = 0; lane < lowering->lanes; lane++) {
+        low[lane] = (uint8_t)(lane & bit ? lowering->lanes + lane - bit : lane);
+        high[lane] = (uint8_t)(low[lane] + bit);
+    }
+    Value *first = pick_lanes(lowering, *a, *b, low);
+    *b = pick_lanes(lowering, *a, *b, high);
+    *a = first;
+}
+
 static Value *mask_vector(Lowering *lowering, Value *mask)
 {
     return as_vector(lowering, mask != NULL ? mask : build_bool(lowering->builder, true));
@@ -126,12 +138,12 @@ void store_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, 
 
 Value *load_word(Builder *builder, Value *words, Value *index)
 {
-    return build_load(builder, build_offset(builder, words, index), NULL, NULL, (MemoryAttributes){0});
+    return build_load(builder, offset_by(builder, words, index), NULL, NULL, (MemoryAttributes){0});
 }
 
 void store_word(Builder *builder, Value *words, Value *index, Value *word)
 {
-    build_store(builder, build_offset(builder, words, index), NULL, word, (MemoryAttributes){0});
+    build_store(builder, offset_by(builder, words, index), NULL, word, (MemoryAttributes){0});
 }
 
 Value *exchange_word(Builder *builder, Value *words, Value *index, Value *word)

@@ -76,19 +76,52 @@ int unit_axis(const View *view, const Type *type)
     return NO_AXIS;
 }
 
+/* Takes a constant term out of an index, and gives it. Addresses that differ only by such terms then share all
+ * their arithmetic. */
+static int64_t split_constant(Builder *builder, Value **index)
+{
+    int64_t constant = 0;
+    if (constant_integer(*index, &constant))
+        *index = build_i64(builder, 0);
+    else if (defined_by(*index, OP_ADD) && constant_integer((*index)->op->operands[1], &constant))
+        *index = (*index)->op->operands[0];
+    return constant;
+}
+
+Value *offset_by(Builder *builder, Value *pointer, Value *index)
+{
+    int64_t constant = split_constant(builder, &index), earlier;
+    if (defined_by(pointer, OP_OFFSET) && constant_integer(pointer->op->operands[1], &earlier)) {
+        pointer = pointer->op->operands[0];
+        constant += earlier;
+    }
+    return build_offset(builder, build_offset(builder, pointer, index), build_i64(builder, constant));
+}
+
+/* Whether adding the constant cannot take the index into the next panel. */
+static bool stays_in_panel(const Value *index, int64_t constant, int width)
+{
+    int64_t factor;
+    return defined_by(index, OP_MUL) && constant_integer(index->op->operands[1], &factor) && factor % width == 0 && constant >= 0 && constant < width;
+}
+
 Value *view_address(Lowering *lowering, const View *view, const Type *type, const Run *run)
 {
     Builder *builder = lowering->builder;
     Value *address = view->base;
     if (view->rows != NULL) {
-        address = build_load(builder, build_offset(builder, view->rows, run->index[view->row_axis]), NULL,
-                             NULL, (MemoryAttributes){0});
-        return build_offset(builder, build_bitcast(builder, address, view->base->type),
-                            run->index[1 - view->row_axis]);
+        address = build_bitcast(builder, load_word(builder, view->rows, run->index[view->row_axis]), address->type);
+        return offset_by(builder, address, run->index[1 - view->row_axis]);
     }
+    int64_t fixed = 0;
     for (int axis = 0; axis < type->rank; axis++) {
         Value *index = run->index[axis];
+        int64_t constant = split_constant(builder, &index);
         if (view->panel_width > 0 && axis == view->panel_axis) {
+            if (!stays_in_panel(index, constant, view->panel_width)) {
+                index = run->index[axis];
+                constant = 0;
+            }
             Value *panel = build_with_integer(builder, OP_SHR, index, log2_of((uint64_t)view->panel_width));
             address = build_offset(builder, address,
                                    build_with_integer(builder, OP_MUL, panel, view->panel_stride));
@@ -96,8 +129,9 @@ Value *view_address(Lowering *lowering, const View *view, const Type *type, cons
         }
         address =
             build_offset(builder, address, build_with_integer(builder, OP_MUL, index, view->strides[axis]));
+        fixed += constant * view->strides[axis];
     }
-    return address;
+    return build_offset(builder, address, build_i64(builder, fixed));
 }
 
 static Value *spread_pointers(Lowering *lowering, Value *first, int64_t stride)
@@ -143,21 +177,10 @@ bool can_transpose(const Lowering *lowering, const Type *type, int from, int to)
 /* Each round swaps one bit of the row number with the same bit of the lane number. */
 static void transpose_vectors(Lowering *lowering, Value **rows)
 {
-    int lanes = lowering->lanes;
-    for (int bit = 1; bit < lanes; bit *= 2) {
-        uint8_t low[MAX_LANES], high[MAX_LANES];
-        for (int lane = 0; lane < lanes; lane++) {
-            low[lane] = (uint8_t)(lane & bit ? lanes + lane - bit : lane);
-            high[lane] = (uint8_t)(low[lane] + bit);
-        }
-        for (int row = 0; row < lanes; row++) {
-            if (row & bit)
-                continue;
-            Value *a = rows[row], *b = rows[row + bit];
-            rows[row] = pick_lanes(lowering, a, b, low);
-            rows[row + bit] = pick_lanes(lowering, a, b, high);
-        }
-    }
+    for (int bit = 1; bit < lowering->lanes; bit *= 2)
+        for (int row = 0; row < lowering->lanes; row++)
+            if ((row & bit) == 0)
+                exchange_lanes(lowering, &rows[row], &rows[row + bit], bit);
 }
 
 void transpose_view(Lowering *lowering, const Type *type, const View *from, const View *to,

@@ -17,6 +17,8 @@
     X(ANY_LANE,     "any_lane",     1, TRAIT_PURE,   NULL, NULL) \
     /* (pointer, mask, other, i32 offsets): as `load`, without a vector of pointers. */ \
     X(INDEXED_LOAD, "indexed_load", 4, TRAIT_READS,  NULL, describe_memory) \
+    /* (pointer aligned to 16, f32 terms): adds each term atomically, but for those that are -0. */ \
+    X(VECTOR_ADD_TO, "vector_add_to", 2, READS_AND_WRITES, NULL, NULL) \
     /* (pointer): starts to fetch a line, wherever it is; into the second-level cache for CACHE_GLOBAL. */ \
     X(PREFETCH,     "prefetch",     1, TRAIT_WRITES, NULL, describe_memory) \
     /* (a, b, c): adds to each lane of c the two products of the pairs in a's and b's 32 bits there: of bf16 \

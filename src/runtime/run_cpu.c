@@ -40,7 +40,7 @@ static void load(Compilation *compilation)
     code->run_length = MAX(kernel->run_length, 1);
     code->picoseconds = MIN(kernel->program_cost, INT32_MAX) * PICOSECONDS_PER_CYCLE;
 
-    void *library = toolchain_load(context, kernel->text, kernel->flags);
+    void *library = toolchain_load(context, kernel->text, kernel->flags, kernel->gcc_flags);
     variant_defer(context, compilation->variant, close_library, library);
     code->entry = (CpuEntry *)dlsym(library, kernel->entry_name);
     if (code->entry == NULL)

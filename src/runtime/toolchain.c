@@ -27,6 +27,7 @@ static Toolchain examine(Context *context, const char *path)
         realpath(path, resolved) == NULL)
         return (Toolchain){0};
     return (Toolchain){.program = path,
+                       .is_gcc = strstr(strrchr(resolved, '/'), "gcc") != NULL,
                        .identity = string_printf(context, "%s %jd %jd", resolved, (intmax_t)status.st_size,
                                                  (intmax_t)status.st_mtime)};
 }
@@ -144,7 +145,7 @@ static void *open_library(const char *path)
     return path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
 }
 
-void *toolchain_load(Context *context, const char *text, const char *const *flags)
+void *toolchain_load(Context *context, const char *text, const char *const *flags, const char *const *gcc_flags)
 {
     Toolchain toolchain = toolchain_find(context);
     if (toolchain.program == NULL)
@@ -155,6 +156,8 @@ void *toolchain_load(Context *context, const char *text, const char *const *flag
         LIST_PUSH(context, &command, start[i]);
     for (; *flags != NULL; flags++)
         LIST_PUSH(context, &command, *flags);
+    for (; toolchain.is_gcc && *gcc_flags != NULL; gcc_flags++)
+        LIST_PUSH(context, &command, *gcc_flags);
 
     struct utsname machine = {0};
     uname(&machine);
