@@ -86,7 +86,8 @@ void emit_amx_product(Product *product)
     int steps[MAX_RANK] = {0};
     steps[form.row_axis] = form.block_rows;
     steps[form.lane_axis] = form.panel_width;
-    plan_prefetching(product, element_count(result->type) / form.block_rows / form.panel_width, product->depth / SIDE, MAX_LINES_PER_TURN);
+    plan_prefetching(product, element_count(result->type) / form.block_rows / form.panel_width,
+                     product->depth / SIDE, MAX_LINES_PER_TURN);
     const View *addend = addend_view(product);
 
     Loops loops = begin_loops(lowering, result->type, steps, result, &product->corner);

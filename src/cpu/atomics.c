@@ -72,11 +72,16 @@ static Value *apply_by_vector(Lowering *lowering, const UpdateTable *table, Valu
 {
     enum { ALIGNMENT = 16 };
     Builder *builder = lowering->builder;
-    if (table->width == 1 || table->combiner != OP_ADD || table->identity->type->dtype != DTYPE_F32 || lowering->target.vectors == CPU_PORTABLE)
+    if (table->width == 1 || table->combiner != OP_ADD || table->identity->type->dtype != DTYPE_F32 ||
+        lowering->target.vectors == CPU_PORTABLE)
         return build_bool(builder, false);
-    Value *is_aligned = build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_AND, address, ALIGNMENT - 1), 0);
+    Value *is_aligned =
+        build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_AND, address, ALIGNMENT - 1), 0);
     Guard guard = begin_guard(lowering, is_aligned);
-    build_effect(builder, OP_VECTOR_ADD_TO, VALUES(build_bitcast(builder, address, updates->type), load_vector(lowering, updates, NULL, NULL)), NO_ATTRIBUTES);
+    build_effect(
+        builder, OP_VECTOR_ADD_TO,
+        VALUES(build_bitcast(builder, address, updates->type), load_vector(lowering, updates, NULL, NULL)),
+        NO_ATTRIBUTES);
     end_guard(lowering, guard);
     return is_aligned;
 }
@@ -127,8 +132,8 @@ static void gather_update(Lowering *lowering, const UpdateTable *table, Value *p
             false);
     else
         build_store(builder, updates, NULL,
-                    build_binary(builder, table->combiner,
-                                 load_word(builder, updates, build_i64(builder, 0)), update),
+                    build_binary(builder, table->combiner, load_word(builder, updates, build_i64(builder, 0)),
+                                 update),
                     (MemoryAttributes){0});
 }
 
@@ -197,8 +202,8 @@ void lower_deferred_atomic(Lowering *lowering, const Op *op)
     table->updates = allocate_lasting(lowering, kept, (int64_t)table->entry_count * table->width);
     LIST_PUSH(lowering->context, &lowering->update_tables, table);
     remark(lowering->context, op->span, "each thread gathers these updates, and applies them later");
-    emit_nest(&(Nest){lowering, type, axis, 3, op->operands, .is_aligned = true, .is_bulky = true, .visit = visit_update,
-                      .task = table});
+    emit_nest(&(Nest){lowering, type, axis, 3, op->operands, .is_aligned = true, .is_bulky = true,
+                      .visit = visit_update, .task = table});
 }
 
 void sweep_update_tables(Lowering *lowering, bool applies)

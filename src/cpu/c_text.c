@@ -115,17 +115,21 @@ bool is_spelled_in_place(const Op *op)
         return false;
     if (op->opcode == OP_BITCAST)
         return op->results[0]->type->dtype == DTYPE_POINTER && op->operands[0]->type->dtype == DTYPE_POINTER;
-    return op->opcode == OP_CONSTANT || (op->opcode == OP_OFFSET && constant_integer(op->operands[1], &distance) && distance > INT32_MIN && distance < INT32_MAX);
+    return op->opcode == OP_CONSTANT ||
+           (op->opcode == OP_OFFSET && constant_integer(op->operands[1], &distance) && distance > INT32_MIN &&
+            distance < INT32_MAX);
 }
 
 /* The pointer that a chain of such ops starts from, and the bytes that they add. */
 static const char *displaced_pointer(CPrinter *printer, const Value *pointer)
 {
     int64_t bytes = 0, distance;
-    for (; pointer->op != NULL && pointer->op->opcode != OP_CONSTANT && is_spelled_in_place(pointer->op); pointer = pointer->op->operands[0])
+    for (; pointer->op != NULL && pointer->op->opcode != OP_CONSTANT && is_spelled_in_place(pointer->op);
+         pointer = pointer->op->operands[0])
         if (pointer->op->opcode == OP_OFFSET && constant_integer(pointer->op->operands[1], &distance))
             bytes += distance * dtype_bytes(pointer->type->pointee->dtype);
-    return bytes == 0 ? c_value(printer, pointer) : string_printf(printer->context, "(%s%+" PRId64 ")", c_value(printer, pointer), bytes);
+    return bytes == 0 ? c_value(printer, pointer)
+                      : string_printf(printer->context, "(%s%+" PRId64 ")", c_value(printer, pointer), bytes);
 }
 
 const char *c_value(CPrinter *printer, const Value *value)

@@ -34,7 +34,13 @@ static const char *const *gcc_flags_for(const Function *function)
 {
     enum { MANY_OPS = 3000 };
     static const char *const usual[] = {GCC_FLAGS, NULL};
-    static const char *const quick[] = {GCC_FLAGS, "-O1", "-fexpensive-optimizations", "-fno-tree-pta", "-falign-loops", "-freorder-blocks-algorithm=stc", NULL};
+    static const char *const quick[] = {GCC_FLAGS,
+                                        "-O1",
+                                        "-fexpensive-optimizations",
+                                        "-fno-tree-pta",
+                                        "-falign-loops",
+                                        "-freorder-blocks-algorithm=stc",
+                                        NULL};
     int count = 0;
     walk_ops(function->body, count_op, &count);
     return count < MANY_OPS ? usual : quick;

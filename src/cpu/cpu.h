@@ -37,7 +37,7 @@ typedef const char *CpuEntry(const CpuLaunch *launch, int64_t first, int64_t end
 typedef struct CpuKernel {
     const char *text;
     const char *entry_name;
-    const char *const *flags; /* for the compiler, up to a NULL; the caller adds -shared, -fPIC and -lm */
+    const char *const *flags;     /* for the compiler, up to a NULL; the caller adds -shared, -fPIC and -lm */
     const char *const *gcc_flags; /* more of them, which only gcc knows */
     size_t scratch_bytes, partial_bytes;
     int fastest_axis;     /* 0, unless the kernel cannot tell */

@@ -21,6 +21,7 @@ static Value *multiply_add(Builder *builder, Value *a, Value *b, Value *sum)
 typedef struct Stream {
     Value *start;
     int64_t stride;
+    Value *within; /* if set, the stream is of pointers to borrowed rows, and this is the place in each */
 } Stream;
 
 static Stream stream_of(const Product *product, const Operand *operand, int outer)
@@ -30,14 +31,22 @@ static Stream stream_of(const Product *product, const Operand *operand, int oute
     int outer_axis = product->form.lane_axis + product->form.row_axis - operand->inner_axis;
     at.index[operand->inner_axis] = build_i64(builder, 0);
     at.index[outer_axis] = build_with_integer(builder, OP_ADD, at.index[outer_axis], outer);
-    return (Stream){view_address(product->lowering, operand->view, operand->type, &at), operand->view->strides[operand->inner_axis]};
+    if (operand->view->rows != NULL && operand->view->row_axis == operand->inner_axis)
+        return (Stream){operand->view->rows, 1, at.index[outer_axis]};
+    return (Stream){view_address(product->lowering, operand->view, operand->type, &at),
+                    operand->view->strides[operand->inner_axis]};
 }
 
 /* So many elements past the place `inner + more`. */
 static Value *address_in_stream(Builder *builder, Stream stream, Value *inner, int more, int past)
 {
+    if (stream.within != NULL)
+        return offset_by(builder,
+                         load_word(builder, stream.start, build_with_integer(builder, OP_ADD, inner, more)),
+                         stream.within);
     Value *distance = build_with_integer(builder, OP_MUL, inner, stream.stride);
-    return offset_by(builder, stream.start, build_with_integer(builder, OP_ADD, distance, more * stream.stride + past));
+    return offset_by(builder, stream.start,
+                     build_with_integer(builder, OP_ADD, distance, more * stream.stride + past));
 }
 
 static int vectors_across(const Product *product)
@@ -55,15 +64,19 @@ typedef struct Streams {
     int rows;
 } Streams;
 
-static void emit_outer_product(const Product *product, const Streams *streams, Value *inner, int more, Value **sums)
+static void emit_outer_product(const Product *product, const Streams *streams, Value *inner, int more,
+                               Value **sums)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     Value *vectors[MAX_ACCUMULATORS];
     for (int v = 0; v < vectors_across(product); v++)
-        vectors[v] = load_vector(lowering, address_in_stream(builder, streams->panel, inner, more, v * lowering->lanes), NULL, NULL);
+        vectors[v] = load_vector(lowering,
+                                 address_in_stream(builder, streams->panel, inner, more, v * lowering->lanes),
+                                 NULL, NULL);
     for (int row = 0; row < streams->rows; row++) {
-        Value *factor = build_load(builder, address_in_stream(builder, streams->factors[row], inner, more, 0), NULL, NULL, (MemoryAttributes){0});
+        Value *factor = build_load(builder, address_in_stream(builder, streams->factors[row], inner, more, 0),
+                                   NULL, NULL, (MemoryAttributes){0});
         for (int v = 0; v < vectors_across(product); v++, sums++)
             *sums = multiply_add(builder, vectors[v], as_vector(lowering, factor), *sums);
     }
@@ -75,7 +88,8 @@ static void emit_inner_loops(const Product *product, Value *block, int rows, Val
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     int unroll = block != NULL ? depth_unroll(product) : 1, count = rows * vectors_across(product);
-    Loop places = begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), count, sums);
+    Loop places =
+        begin_loop(lowering, build_with_integer(builder, OP_ADD, product->batch.place, 1), count, sums);
     Step step = recall_step(product, places.index);
     Streams streams = {stream_of(product, &step.panels, 0), .rows = rows};
     for (int row = 0; row < rows; row++)
@@ -86,7 +100,8 @@ static void emit_inner_loops(const Product *product, Value *block, int rows, Val
     if (lines != NULL)
         prefetch_listed(lowering, product->upcoming, lines, turns.index);
     for (int i = 0; i < unroll; i++)
-        emit_outer_product(product, &streams, build_with_integer(builder, OP_MUL, turns.index, unroll), i, sums);
+        emit_outer_product(product, &streams, build_with_integer(builder, OP_MUL, turns.index, unroll), i,
+                           sums);
     end_loop(lowering, &turns);
     end_loop(lowering, &places);
 }
@@ -97,7 +112,8 @@ static Run run_of_sum(const Product *product, int number)
     Run run = product->corner;
     Value **row = &run.index[product->form.row_axis], **column = &run.index[product->form.lane_axis];
     *row = build_with_integer(builder, OP_ADD, *row, number / vectors_across(product));
-    *column = build_with_integer(builder, OP_ADD, *column, (int64_t)(number % vectors_across(product)) * product->lowering->lanes);
+    *column = build_with_integer(builder, OP_ADD, *column,
+                                 (int64_t)(number % vectors_across(product)) * product->lowering->lanes);
     return run;
 }
 
@@ -116,12 +132,14 @@ static void emit_micro_kernel(const Product *product, Value *block, int rows)
     Value *sums[MAX_ACCUMULATORS] = {0};
     for (int i = 0; i < rows * vectors_across(product); i++) {
         Run run = run_of_sum(product, i);
-        sums[i] = adds_first ? as_vector(lowering, elements_at(scope, addend, &run)) : build_bits(builder, vector_type(lowering, addend->type), 0);
+        sums[i] = adds_first ? as_vector(lowering, elements_at(scope, addend, &run))
+                             : build_bits(builder, vector_type(lowering, addend->type), 0);
     }
     emit_inner_loops(product, block, rows, sums);
     for (int i = 0; i < rows * vectors_across(product); i++) {
         Run run = run_of_sum(product, i);
-        Value *total = adds_last ? build_binary(builder, OP_ADD, sums[i], elements_at(scope, addend, &run)) : sums[i];
+        Value *total =
+            adds_last ? build_binary(builder, OP_ADD, sums[i], elements_at(scope, addend, &run)) : sums[i];
         write_view(scope, product->result, addend->type, &run, total);
     }
 }
@@ -136,10 +154,13 @@ static void emit_panel(Product *product, Value *panel)
     const Value *result = product->op->results[0];
     int rows = result->type->shape[form.row_axis], rest = rows % form.block_rows;
     Value *needed = needed_extent(lowering, result, result->type, form.row_axis);
-    Value *blocks = count_steps(lowering, build_with_integer(builder, OP_MIN, needed, rows - rest), form.block_rows);
+    Value *blocks =
+        count_steps(lowering, build_with_integer(builder, OP_MIN, needed, rows - rest), form.block_rows);
     Loop loop = begin_loop(lowering, blocks, 0, NULL);
     *row = build_with_integer(builder, OP_MUL, loop.index, form.block_rows);
-    emit_micro_kernel(product, build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, panel, blocks), loop.index), form.block_rows);
+    emit_micro_kernel(product,
+                      build_binary(builder, OP_ADD, build_binary(builder, OP_MUL, panel, blocks), loop.index),
+                      form.block_rows);
     end_loop(lowering, &loop);
     if (rest == 0)
         return;
@@ -157,7 +178,8 @@ static void emit_vector_product(Product *product)
     int steps[MAX_RANK] = {0};
     steps[form.lane_axis] = form.panel_width;
     steps[form.row_axis] = result->type->shape[form.row_axis];
-    int64_t blocks = (int64_t)(result->type->shape[form.lane_axis] / form.panel_width) * (steps[form.row_axis] / form.block_rows);
+    int64_t blocks = (int64_t)(result->type->shape[form.lane_axis] / form.panel_width) *
+                     (steps[form.row_axis] / form.block_rows);
     plan_prefetching(product, blocks, product->depth / depth_unroll(product), MAX_LINES_PER_TURN);
     Loops loops = begin_loops(lowering, result->type, steps, result, &product->corner);
     emit_panel(product, loops.loops[form.lane_axis].index);
@@ -173,7 +195,8 @@ static void round_need(Lowering *lowering, const Value *tile, int axis, int mult
     int granule = multiple;
     while (known != NULL && granule % *known != 0)
         granule += multiple;
-    map_put_pointer(lowering->context, &lowering->granules, where, COPY_ARRAY(lowering->context, int, &granule, 1));
+    map_put_pointer(lowering->context, &lowering->granules, where,
+                    COPY_ARRAY(lowering->context, int, &granule, 1));
 }
 
 /* A product works in whole blocks. Stale bytes in their unneeded part could be subnormal numbers, which take a
@@ -192,9 +215,14 @@ void lower_dot(Lowering *lowering, const Op *op)
 {
     const Type *left = op->operands[0]->type;
     DotForm form = dot_form(op, lowering->plan.tiles, lowering->target);
-    Product product = {lowering, op, form, .result = result_view(lowering, op->results[0], form.lane_axis),
+    Product product = {lowering,
+                       op,
+                       form,
+                       .result = result_view(lowering, op->results[0], form.lane_axis),
                        .depth = left->shape[left->rank - 1] / elements_per_word(left),
-                       .corner = {.axis = form.lane_axis, .length = MIN(form.panel_width, lowering->lanes), .is_aligned = true}};
+                       .corner = {.axis = form.lane_axis,
+                                  .length = MIN(form.panel_width, lowering->lanes),
+                                  .is_aligned = true}};
     remark(lowering->context, op->span, "multiplies %s %s, with lanes along the result's %s",
            dtype_info[left->dtype].text, form.uses_amx ? "on AMX" : "in vector registers",
            form.panel_operand == 1 ? "rows" : "columns");

@@ -76,11 +76,14 @@ static DotForm form_along(const Op *dot, int lane_axis, CpuTarget target)
     int last = type->rank - 1, budget = register_budget(target, type), lanes = lane_count(target);
     DotForm form = {lane_axis, 2 * last - 1 - lane_axis, lane_axis == last,
                     .uses_amx = suits_amx(dot, dot->operands[0]->type->dtype, target)};
-    form.panel_width = MIN(type->shape[lane_axis], form.uses_amx ? 2 * AMX_SIDE : MAX(budget / WIDEST_BLOCK_ROWS, 1) * lanes);
-    int rows = form.uses_amx ? 2 * AMX_SIDE : MIN(budget / (int)divide_up(form.panel_width, lanes), MAX_BLOCK_ROWS);
+    form.panel_width = MIN(type->shape[lane_axis],
+                           form.uses_amx ? 2 * AMX_SIDE : MAX(budget / WIDEST_BLOCK_ROWS, 1) * lanes);
+    int rows =
+        form.uses_amx ? 2 * AMX_SIDE : MIN(budget / (int)divide_up(form.panel_width, lanes), MAX_BLOCK_ROWS);
     form.block_rows = MIN(rows, type->shape[form.row_axis]);
     /* Where rows are few and registers many, one block that divides them does as well as two kinds. */
-    if (form.block_rows == WIDEST_BLOCK_ROWS && budget == MAX_ACCUMULATORS && type->shape[form.row_axis] <= FEW_ROWS)
+    if (form.block_rows == WIDEST_BLOCK_ROWS && budget == MAX_ACCUMULATORS &&
+        type->shape[form.row_axis] <= FEW_ROWS)
         form.block_rows = 4;
     return form;
 }

@@ -132,7 +132,8 @@ static int required_axis(const Product *product, Operand operand)
 static bool is_ready(const Product *product, Operand operand)
 {
     int axis = required_axis(product, operand);
-    return !is_narrow(operand) && (axis == NO_AXIS || operand.view->strides[axis] == 1 || operand.type->shape[axis] == 1);
+    return !is_narrow(operand) &&
+           (axis == NO_AXIS || operand.view->strides[axis] == 1 || operand.type->shape[axis] == 1);
 }
 
 /* Words at an address, adjacent along an axis. */
@@ -151,7 +152,8 @@ static void pack(const Product *product, Operand from, Operand to, int axis)
     Lowering *lowering = product->lowering;
     int natural = lane_axis_of(lowering, from.tile), outer = outer_axis(product, from);
     if (from.view == NULL && (!is_narrow(from) || (axis == from.inner_axis && natural == axis))) {
-        store_tile(lowering, from.tile, is_narrow(from) ? view_at(lowering, to.view->base, from.type, axis) : to.view);
+        store_tile(lowering, from.tile,
+                   is_narrow(from) ? view_at(lowering, to.view->base, from.type, axis) : to.view);
         return;
     }
     if (from.view == NULL)
@@ -172,7 +174,9 @@ static int packing_axis(const Product *product, Operand operand)
     int axis = required_axis(product, operand), natural = lane_axis_of(product->lowering, operand.tile);
     if (axis != NO_AXIS)
         return axis;
-    return !is_narrow(operand) || (operand.view == NULL && natural == operand.inner_axis) ? natural : outer_axis(product, operand);
+    return !is_narrow(operand) || (operand.view == NULL && natural == operand.inner_axis)
+               ? natural
+               : outer_axis(product, operand);
 }
 
 Operand prepare_operand(const Product *product, int index)
@@ -181,7 +185,8 @@ Operand prepare_operand(const Product *product, int index)
     Builder *builder = lowering->builder;
     const Value *tile = product->op->operands[index];
     Operand operand = {tile, tile->type, view_as_it_lies(product, index),
-                       index == product->form.panel_operand ? product->form.row_axis : product->form.lane_axis};
+                       index == product->form.panel_operand ? product->form.row_axis
+                                                            : product->form.lane_axis};
     if (operand.view != NULL && is_ready(product, as_words(lowering, operand)))
         return as_words(lowering, operand);
 
@@ -189,7 +194,8 @@ Operand prepare_operand(const Product *product, int index)
     Lookup found = look_up_operand(product, tile, room_for_tile(product, tile));
     Operand packed = words_at(product, operand, found.address, axis);
     packed.was_packed = found.is_hit;
-    Guard unless_found = begin_guard(lowering, found.is_hit != NULL ? build_not(builder, found.is_hit) : NULL);
+    Guard unless_found =
+        begin_guard(lowering, found.is_hit != NULL ? build_not(builder, found.is_hit) : NULL);
     pack(product, operand, packed, axis);
     end_guard(lowering, unless_found);
     return packed;

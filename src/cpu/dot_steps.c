@@ -3,7 +3,6 @@
  * and the last of a batch does the arithmetic for all, in the order written. */
 #include "base/bits.h"
 #include "cpu/dot.h"
-#include <stdlib.h>
 
 enum { PANELS_WORD, FACTORS_WORD, DEPTH_WORD, RECORD_WORDS };
 
@@ -21,8 +20,7 @@ static bool can_wait(const Product *product)
 
 Batch plan_batch(const Product *product)
 {
-    enum { MAX_STEPS = 16 };
-    int BATCH_WORDS = getenv("BW") ? atoi(getenv("BW")) : 256;
+    enum { BATCH_WORDS = 256, MAX_STEPS = 16 };
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
     const Op *op = product->op, *loop = op->parent->parent;
@@ -35,14 +33,16 @@ Batch plan_batch(const Product *product)
     Value *index = rewritten(&lowering->rewriter, op->parent->arguments.items[0]);
     Value *place = build_cast(builder, build_with_integer(builder, OP_AND, index, most - 1), DTYPE_I64);
     return (Batch){most, place,
-                   build_binary(builder, OP_OR, is_last_step(lowering, loop), build_with_integer(builder, OP_EQ, place, most - 1)),
+                   build_binary(builder, OP_OR, is_last_step(lowering, loop),
+                                build_with_integer(builder, OP_EQ, place, most - 1)),
                    allocate_lasting(lowering, place->type, (int64_t)most * RECORD_WORDS)};
 }
 
 static Value *record_of(const Product *product, Value *place)
 {
     Builder *builder = product->lowering->builder;
-    return build_offset(builder, product->batch.records, build_with_integer(builder, OP_MUL, place, RECORD_WORDS));
+    return build_offset(builder, product->batch.records,
+                        build_with_integer(builder, OP_MUL, place, RECORD_WORDS));
 }
 
 /* The one part of an operand's view that differs from step to step. */
@@ -57,7 +57,9 @@ void record_step(const Product *product)
         return;
     Builder *builder = product->lowering->builder;
     View panels = *product->step.panels.view, factors = *product->step.factors.view;
-    Value *words[] = {[PANELS_WORD] = *address_in(&panels), [FACTORS_WORD] = *address_in(&factors), [DEPTH_WORD] = product->step.depth};
+    Value *words[] = {[PANELS_WORD] = *address_in(&panels),
+                      [FACTORS_WORD] = *address_in(&factors),
+                      [DEPTH_WORD] = product->step.depth};
     for (int i = 0; i < RECORD_WORDS; i++)
         store_word(builder, record_of(product, product->batch.place), build_i64(builder, i),
                    build_bitcast(builder, words[i], product->batch.place->type));
@@ -66,7 +68,8 @@ void record_step(const Product *product)
 static const View *recall_view(Builder *builder, const View *latest, Value *record, int word)
 {
     View *view = COPY_ARRAY(builder->context, View, latest, 1);
-    *address_in(view) = build_bitcast(builder, load_word(builder, record, build_i64(builder, word)), (*address_in(view))->type);
+    *address_in(view) = build_bitcast(builder, load_word(builder, record, build_i64(builder, word)),
+                                      (*address_in(view))->type);
     return view;
 }
 
@@ -96,8 +99,8 @@ static Value *extent_before_zeros(Lowering *lowering, const Value *tile, int axi
     const Value *bound = padding.mask != NULL ? upper_bound_along(padding.mask, axis) : NULL;
     if (bound == NULL)
         return NULL;
-    return build_select(builder, build_with_integer(builder, OP_EQ, padding.scalar, 0), live_extent(lowering, bound),
-                        build_i64(builder, tile->type->shape[axis]));
+    return build_select(builder, build_with_integer(builder, OP_EQ, padding.scalar, 0),
+                        live_extent(lowering, bound), build_i64(builder, tile->type->shape[axis]));
 }
 
 /* Both operands must be zero, since the other could be infinite. */
@@ -109,21 +112,25 @@ Value *live_depth(const Product *product)
     Value *b = extent_before_zeros(lowering, factors->tile, factors->inner_axis);
     if (a == NULL || b == NULL || !is_on(lowering->target.disabled, REWRITE_SKIP_PADDING))
         return build_i64(lowering->builder, product->depth);
-    return count_steps(lowering, build_binary(lowering->builder, OP_MAX, a, b), elements_per_word(panels->tile->type));
+    return count_steps(lowering, build_binary(lowering->builder, OP_MAX, a, b),
+                       elements_per_word(panels->tile->type));
 }
 
 /* The next batch's operands are fetched evenly over this one's turns. */
 void plan_prefetching(Product *product, int64_t blocks, int turns, int most_lines_per_turn)
 {
     const Operand *panels = &product->step.panels, *factors = &product->step.factors;
-    product->upcoming = list_upcoming_lines(product->lowering, (const Value *[]){panels->tile, factors->tile},
-                                            (Value *[]){panels->was_packed, factors->was_packed}, product->batch.most);
-    share_lines(product->lowering, &product->upcoming, blocks * product->batch.most, turns, most_lines_per_turn);
+    product->upcoming =
+        list_upcoming_lines(product->lowering, (const Value *[]){panels->tile, factors->tile},
+                            (Value *[]){panels->was_packed, factors->was_packed}, product->batch.most);
+    share_lines(product->lowering, &product->upcoming, blocks * product->batch.most, turns,
+                most_lines_per_turn);
 }
 
 Value *lines_for_step(const Product *product, Value *block, Value *place)
 {
     Builder *builder = product->lowering->builder;
-    Value *number = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, block, product->batch.most), place);
+    Value *number =
+        build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, block, product->batch.most), place);
     return share_of_lines(product->lowering, product->upcoming, number);
 }

@@ -15,7 +15,10 @@ Scope *open_scope(Lowering *lowering, const Scope *outer)
 {
     Scope *scope = NEW(lowering->context, Scope);
     *scope = (Scope){
-        lowering, outer, {lowering->builder, lowering->facts, scope, element_for_tracer, is_in_memory, is_settled_by_segment}, .segment = outer != NULL ? outer->segment : NULL};
+        lowering,
+        outer,
+        {lowering->builder, lowering->facts, scope, element_for_tracer, is_in_memory, is_settled_by_segment},
+        .segment = outer != NULL ? outer->segment : NULL};
     return scope;
 }
 
@@ -57,7 +60,8 @@ typedef struct Access {
 bool is_simple_line(const Op *access, Line line)
 {
     int64_t step;
-    return line.first != NULL && constant_integer(line.step, &step) && (is_short_stride(step) || (step == 0 && access->opcode == OP_LOAD));
+    return line.first != NULL && constant_integer(line.step, &step) &&
+           (is_short_stride(step) || (step == 0 && access->opcode == OP_LOAD));
 }
 
 /* Every lane reads one address, if any does. */
@@ -66,7 +70,8 @@ static Value *load_shared_element(const Access *access, Value *pointer)
     Builder *builder = access->scope->lowering->builder;
     Value *is_read = splat_source(access->mask);
     if (is_read == NULL)
-        is_read = build_value(builder, OP_ANY_LANE, scalar_type(builder->context, DTYPE_BOOL), VALUES(access->mask), NO_ATTRIBUTES);
+        is_read = build_value(builder, OP_ANY_LANE, scalar_type(builder->context, DTYPE_BOOL),
+                              VALUES(access->mask), NO_ATTRIBUTES);
     Value *element = build_load(builder, pointer, is_read, NULL, access->op->attributes.memory);
     return build_select(builder, access->mask, element, access->values);
 }
@@ -426,7 +431,8 @@ Value *needed_extent(Lowering *lowering, const Value *tile, const Type *shape, i
     const Value *where =
         tile != NULL && lowering->needs != NULL ? needed_where(lowering->needs, tile, axis) : NULL;
     const int *granule = where != NULL ? map_get_pointer(&lowering->granules, where) : NULL;
-    if (where == NULL || (granule != NULL && *granule >= shape->shape[axis]) || !bring_into_scope(lowering, where, MAX_DEPTH))
+    if (where == NULL || (granule != NULL && *granule >= shape->shape[axis]) ||
+        !bring_into_scope(lowering, where, MAX_DEPTH))
         return build_i64(builder, shape->shape[axis]);
     Value *live = live_extent(lowering, where);
     if (granule == NULL)

@@ -43,21 +43,27 @@ static Value *divide_through_doubles(Rewriter *rewriter, Opcode opcode, Value *l
     Builder *builder = &rewriter->builder;
     DType dtype = left->type->dtype;
     Value *divisor = splat_source(right) != NULL ? splat_source(right) : right;
-    Value *zero = build_integer(builder, divisor->type, 0), *is_zero = build_binary(builder, OP_EQ, divisor, zero);
+    Value *zero = build_integer(builder, divisor->type, 0),
+          *is_zero = build_binary(builder, OP_EQ, divisor, zero);
     Value *negative = build_select(builder, build_binary(builder, OP_LT, divisor, zero),
                                    build_integer(builder, divisor->type, -1), zero);
     Value *size = build_binary(builder, OP_SUB, build_binary(builder, OP_XOR, divisor, negative), negative);
-    size = build_select(builder, is_zero, build_float(builder, type_with_dtype(builder->context, size->type, DTYPE_F64), INFINITY),
-                        cast(rewriter, as_unsigned(builder, size), DTYPE_F64));
+    size =
+        build_select(builder, is_zero,
+                     build_float(builder, type_with_dtype(builder->context, size->type, DTYPE_F64), INFINITY),
+                     cast(rewriter, as_unsigned(builder, size), DTYPE_F64));
     Value *exact = cast(rewriter, left, DTYPE_F64);
-    exact = divisor == right ? build_binary(builder, OP_DIV, exact, size)
-                             : build_binary(builder, OP_MUL, exact,
-                                            build_binary(builder, OP_DIV, build_float(builder, size->type, 1 + 0x1p-40), size));
+    exact = divisor == right
+                ? build_binary(builder, OP_DIV, exact, size)
+                : build_binary(
+                      builder, OP_MUL, exact,
+                      build_binary(builder, OP_DIV, build_float(builder, size->type, 1 + 0x1p-40), size));
     Value *quotient = build_binary(builder, OP_XOR, build_cast(builder, exact, dtype), negative);
     quotient = build_binary(builder, OP_SUB, quotient, negative);
     if (opcode == OP_DIV)
         return quotient;
-    return build_select(builder, is_zero, zero, build_binary(builder, OP_SUB, left, build_binary(builder, OP_MUL, quotient, right)));
+    return build_select(builder, is_zero, zero,
+                        build_binary(builder, OP_SUB, left, build_binary(builder, OP_MUL, quotient, right)));
 }
 
 static Value *power_of_two(Builder *builder, Value *exponent, DType dtype)
@@ -366,7 +372,8 @@ static Value *common_base(Builder *builder, const Value *pointers, const Rewrite
     const Value *index = sum->operands[1];
     Value *base = common_base(builder, sum->operands[0], rewriter, offsets);
     if (base != NULL && splat_source(index) != NULL)
-        return build_offset(builder, base, build_cast(builder, rewritten(rewriter, splat_source(index)), DTYPE_I64));
+        return build_offset(builder, base,
+                            build_cast(builder, rewritten(rewriter, splat_source(index)), DTYPE_I64));
     if (*offsets != NULL || index->type->dtype != DTYPE_I32)
         return NULL;
     *offsets = rewritten(rewriter, index);
@@ -379,7 +386,8 @@ static Value *legalize_gather(Rewriter *rewriter, const Op *op)
     Value *base = common_base(&rewriter->builder, op->operands[0], rewriter, &offsets);
     if (base == NULL || offsets == NULL || operands[2]->type->dtype == DTYPE_BOOL)
         return legalize_access(rewriter, op, operands);
-    return build_value(&rewriter->builder, OP_INDEXED_LOAD, operands[2]->type, VALUES(base, operands[1], operands[2], offsets), op->attributes);
+    return build_value(&rewriter->builder, OP_INDEXED_LOAD, operands[2]->type,
+                       VALUES(base, operands[1], operands[2], offsets), op->attributes);
 }
 
 /* NULL if the op can stay. */

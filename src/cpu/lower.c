@@ -212,7 +212,8 @@ Function *lower_to_vectors(const Function *function, CpuTarget target, Merge mer
     const Type *count = scalar_type(function->context, DTYPE_I64);
     Value *first = function_add_parameter(lowered, count, (Parameter){"first"});
     Value *end = function_add_parameter(lowered, count, (Parameter){"end"});
-    Value *resumes = function_add_parameter(lowered, scalar_type(function->context, DTYPE_BOOL), (Parameter){"resumes"});
+    Value *resumes =
+        function_add_parameter(lowered, scalar_type(function->context, DTYPE_BOOL), (Parameter){"resumes"});
     Op *programs = lower_programs(lowering, merge, first, end);
     sweep_update_tables(lowering, true);
 

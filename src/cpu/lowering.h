@@ -55,14 +55,14 @@ typedef struct Lowering {
     const View **views;     /* by id, for the tiles that are in memory */
     const View **tables;    /* by id, for the tiles that are tabled, from then until their last use */
     Padding *paddings;      /* by id */
-    Motion *motions; /* by id, for some loads */
-    const Op *op;    /* that is being lowered */
+    Motion *motions;        /* by id, for some loads */
+    const Op *op;           /* that is being lowered */
     int position;
     Value *program_ids[3];
     Value *scratch;
     LIST(Region) regions; /* of scratch, in rising order */
     int64_t scratch_bytes;
-    int *uses; /* by id */
+    int *uses;    /* by id */
     Map granules; /* for a condition of `needs`, the multiple to which its extent is rounded up */
     LIST(const struct OperandCache *) operand_caches;
     Origins observed, updated_otherwise[ATOMIC_EXCHANGE]; /* these serve atomics.c */
@@ -75,10 +75,10 @@ typedef struct Scope {
     const struct Scope *outer;
     Tracer tracer;
     Map elements;
-    Map assumed;   /* the scalar that a tile is throughout this stretch of its row */
-    Map rows;      /* the line, from the start of the row or segment, of pointers that keep to it in this stretch */
-    Map views;     /* copies of tiles that suit this nest better than where they are */
-    Value *active; /* the lanes that lie inside the tile, or NULL for all */
+    Map assumed; /* the scalar that a tile is throughout this stretch of its row */
+    Map rows; /* the line, from the start of the row or segment, of pointers that keep to it in this stretch */
+    Map views;               /* copies of tiles that suit this nest better than where they are */
+    Value *active;           /* the lanes that lie inside the tile, or NULL for all */
     struct Segment *segment; /* of the row, if it is cut into such */
 } Scope;
 
@@ -284,7 +284,8 @@ typedef struct LineList {
     int share, lines_per_turn, turns_per_line;
 } LineList;
 
-LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2], int steps);
+LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2],
+                             int steps);
 void share_lines(Lowering *lowering, LineList *list, int64_t loops, int turns, int most_per_turn);
 Value *share_of_lines(Lowering *lowering, LineList list, Value *loop);
 void prefetch_listed(Lowering *lowering, LineList list, Value *share, Value *turn);

@@ -85,7 +85,8 @@ static void simplify_access(Row *row, const Op *access, const Run *run)
     }
     Line line = trace_line(&row->scope->tracer, access->operands[0], run);
     if (is_simple_line(access, line)) {
-        *run_slot(lowering->context, &row->plain->rows, access->operands[0], run, true) = COPY_ARRAY(lowering->context, Line, &line, 1);
+        *run_slot(lowering->context, &row->plain->rows, access->operands[0], run, true) =
+            COPY_ARRAY(lowering->context, Line, &line, 1);
         row->holds = build_binary(builder, OP_AND, row->holds, line.holds);
     }
 }
@@ -204,7 +205,8 @@ static Value *unaligned_head(Row *row)
     Builder *builder = lowering->builder;
     const Line *line =
         *run_slot(lowering->context, &row->plain->rows, row->nest->store->operands[0], &row->whole, true);
-    if (line == NULL || !is_constant(line->step, 1) || row->whole.length < MIN_PEELED_VECTORS * lowering->lanes)
+    if (line == NULL || !is_constant(line->step, 1) ||
+        row->whole.length < MIN_PEELED_VECTORS * lowering->lanes)
         return build_i64(builder, 0);
     Value *address = build_bitcast(builder, line->first, scalar_type(lowering->context, DTYPE_I64));
     Value *index = build_with_integer(builder, OP_SHR, address,
@@ -244,7 +246,8 @@ static void emit_stretches(Row *row, Value *live_end)
     plan_plain_stretch(row, live_end);
     int copies = unroll_factor(nest), group = copies * nest->lowering->lanes;
     Value *head = nest->streams ? unaligned_head(row) : zero;
-    Value *count = count_groups(builder, head, build_select(builder, row->holds, row->plain_end, zero), group, false);
+    Value *count =
+        count_groups(builder, head, build_select(builder, row->holds, row->plain_end, zero), group, false);
     Value *plain_end = build_binary(builder, OP_ADD, head, build_with_integer(builder, OP_MUL, count, group));
     row->whole.is_aligned = is_constant(head, 0);
     emit_careful_stretch(row, zero, head, true);
@@ -261,10 +264,12 @@ static Value *emit_segment(Row *row, Value *row_end)
     Builder *builder = lowering->builder;
     Value *begin = row->whole.index[nest->axis], *zero = build_i64(builder, 0);
     find_segment(row->scope, nest->input_count, nest->inputs, &row->whole);
-    Value *length = build_binary(builder, OP_MIN, row->scope->segment->length, build_binary(builder, OP_SUB, row_end, begin));
+    Value *length = build_binary(builder, OP_MIN, row->scope->segment->length,
+                                 build_binary(builder, OP_SUB, row_end, begin));
     plan_plain_stretch(row, length);
     Value *holds = build_binary(builder, OP_AND, row->scope->segment->holds, row->holds);
-    Value *count = count_groups(builder, zero, build_select(builder, holds, row->plain_end, zero), lowering->lanes, false);
+    Value *count = count_groups(builder, zero, build_select(builder, holds, row->plain_end, zero),
+                                lowering->lanes, false);
     emit_stretch(row, row->plain, begin, count, 1, NULL);
 
     Scope *careful = open_scope(lowering, row->scope);
@@ -281,8 +286,10 @@ static void emit_segments(Row *row, Value *live_end)
     Nest *nest = row->nest;
     Lowering *lowering = nest->lowering;
     Builder *builder = lowering->builder;
-    remark(lowering->context, lowering->op->span, "divides its indices once for each part of a row in which they keep in step");
-    Value *row_end = build_with_integer(builder, OP_MUL, count_steps(lowering, live_end, lowering->lanes), lowering->lanes);
+    remark(lowering->context, lowering->op->span,
+           "divides its indices once for each part of a row in which they keep in step");
+    Value *row_end = build_with_integer(builder, OP_MUL, count_steps(lowering, live_end, lowering->lanes),
+                                        lowering->lanes);
     int count = 1 + nest->state_count;
     Value *yielded[2 + MAX_UNROLL], *initial[1 + MAX_UNROLL] = {build_i64(builder, 0)};
     memcpy(initial + 1, nest->state, sizeof nest->state);
@@ -294,7 +301,8 @@ static void emit_segments(Row *row, Value *live_end)
     Row part = {nest, row->whole, open_scope(lowering, row->scope)};
     part.whole.index[nest->axis] = begin;
     Value *end = yielded[1] = emit_segment(&part, row_end);
-    yielded[0] = build_binary(builder, OP_AND, build_binary(builder, OP_LT, begin, end), build_binary(builder, OP_LT, end, row_end));
+    yielded[0] = build_binary(builder, OP_AND, build_binary(builder, OP_LT, begin, end),
+                              build_binary(builder, OP_LT, end, row_end));
     memcpy(yielded + 2, nest->state, sizeof nest->state);
     build_yield(builder, 1 + count, yielded);
     Value **results = build_repeat(builder, initial, body)->results;
@@ -304,7 +312,8 @@ static void emit_segments(Row *row, Value *live_end)
     part.scope->segment->is_void = true;
     Scope *rest = open_scope(lowering, row->scope);
     rest->segment = part.scope->segment;
-    emit_stretch(row, rest, results[0], count_groups(builder, results[0], row_end, lowering->lanes, true), 1, row_end);
+    emit_stretch(row, rest, results[0], count_groups(builder, results[0], row_end, lowering->lanes, true), 1,
+                 row_end);
 }
 
 static void emit_long_row(Row *row)
@@ -430,8 +439,8 @@ void store_tile(Lowering *lowering, const Value *tile, const View *view)
                        source != NULL ? source : keep_tile(lowering, tile, lowering->position), view, tile);
     } else {
         int axis = view->panel_width > 0 ? to : lane_axis(lowering, tile->type, to);
-        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, tile, .is_aligned = view->panel_width > 0, .visit = write_to_view,
-                          .task = view});
+        emit_nest(&(Nest){lowering, tile->type, axis, 1, (Value *const *)&tile, tile,
+                          .is_aligned = view->panel_width > 0, .visit = write_to_view, .task = view});
     }
 }
 

@@ -6,9 +6,8 @@
  * leaves the nearest cache. */
 #include "base/bits.h"
 #include "cpu/dot.h"
-#include <stdlib.h>
 
-enum { MAX_SLOTS = 256, ENTRIES_PER_SLOT = 2, MAX_KEY_WORDS = 12 };
+enum { CACHE_BYTES = 1 << 20, MAX_SLOTS = 256, ENTRIES_PER_SLOT = 2, MAX_KEY_WORDS = 12 };
 
 /* Counts, from the start of the launch. */
 enum { LOOKUPS, KEPT, HITS, COUNT_WORDS };
@@ -18,7 +17,7 @@ enum { TICKET, KEY };
 
 typedef struct OperandCache {
     int slot_count, entry_count;
-    Value *counts;    /* and after them, for each entry, the lookup that last came to it, or 0 */
+    Value *counts; /* and after them, for each entry, the lookup that last came to it, or 0 */
     Value *entries, *slots;
 } OperandCache;
 
@@ -42,7 +41,8 @@ static void add_word(Key *key, Value *scalar, bool is_hashed)
     Value *word = build_cast(builder, scalar, DTYPE_I64);
     LIST_PUSH(builder->context, &key->words, word);
     if (is_hashed)
-        key->hash = build_with_integer(builder, OP_MUL, build_binary(builder, OP_ADD, key->hash, word), golden_ratio);
+        key->hash =
+            build_with_integer(builder, OP_MUL, build_binary(builder, OP_ADD, key->hash, word), golden_ratio);
 }
 
 static void add_scalars(Key *key, const Value *value)
@@ -51,7 +51,8 @@ static void add_scalars(Key *key, const Value *value)
         return;
     map_put_pointer(key->lowering->context, &key->seen, value, key);
     if (value->type->rank == 0)
-        add_word(key, rewritten(&key->lowering->rewriter, value), key->loop == NULL || !op_contains(key->loop, value_block(value)));
+        add_word(key, rewritten(&key->lowering->rewriter, value),
+                 key->loop == NULL || !op_contains(key->loop, value_block(value)));
     for (int i = 0; value->type->rank > 0 && i < value->op->operand_count; i++)
         add_scalars(key, value->op->operands[i]);
 }
@@ -73,7 +74,8 @@ static Key key_of(const Product *product, const Value *tile)
 static Value *entry_number(const Key *key, const OperandCache *cache)
 {
     Builder *builder = key->lowering->builder;
-    Value *number = build_with_integer(builder, OP_SHR, key->hash, 64 - log2_of((uint64_t)cache->entry_count));
+    Value *number =
+        build_with_integer(builder, OP_SHR, key->hash, 64 - log2_of((uint64_t)cache->entry_count));
     if (key->loop != NULL) {
         Value *step = rewritten(&key->lowering->rewriter, key->loop->blocks[0]->arguments.items[0]);
         number = build_binary(builder, OP_ADD, number, build_cast(builder, step, DTYPE_I64));
@@ -84,7 +86,8 @@ static Value *entry_number(const Key *key, const OperandCache *cache)
 static Value *add_to_count(Builder *builder, const OperandCache *cache, int which, Value *condition)
 {
     Value *index = build_i64(builder, which);
-    Value *count = build_binary(builder, OP_ADD, load_word(builder, cache->counts, index), build_cast(builder, condition, DTYPE_I64));
+    Value *count = build_binary(builder, OP_ADD, load_word(builder, cache->counts, index),
+                                build_cast(builder, condition, DTYPE_I64));
     store_word(builder, cache->counts, index, count);
     return count;
 }
@@ -94,7 +97,8 @@ static Value *replace_key(Builder *builder, Value *entry, const Key *key)
 {
     Value *same = build_bool(builder, true);
     for (int i = 0; i < key->words.count; i++) {
-        Value *word = key->words.items[i], *old = exchange_word(builder, entry, build_i64(builder, KEY + i), word);
+        Value *word = key->words.items[i],
+              *old = exchange_word(builder, entry, build_i64(builder, KEY + i), word);
         same = build_binary(builder, OP_AND, same, build_binary(builder, OP_EQ, old, word));
     }
     return same;
@@ -102,8 +106,9 @@ static Value *replace_key(Builder *builder, Value *entry, const Key *key)
 
 static Value *is_within(Builder *builder, Value *now, Value *then, int distance)
 {
-    return build_binary(builder, OP_AND, build_with_integer(builder, OP_NE, then, 0),
-                        build_with_integer(builder, OP_LE, build_binary(builder, OP_SUB, now, then), distance));
+    return build_binary(
+        builder, OP_AND, build_with_integer(builder, OP_NE, then, 0),
+        build_with_integer(builder, OP_LE, build_binary(builder, OP_SUB, now, then), distance));
 }
 
 /* Gives the tile's ticket, or 0 if it is not to be kept. A slot is trusted for `lifetime` more tickets. */
@@ -111,18 +116,23 @@ static Value *find_ticket(const OperandCache *cache, const Key *key, int lifetim
 {
     Builder *builder = key->lowering->builder;
     Value *number = entry_number(key, cache), *zero = build_i64(builder, 0);
-    Value *entry = build_offset(builder, cache->entries, build_with_integer(builder, OP_MUL, number, KEY + key->words.count));
+    Value *entry = build_offset(builder, cache->entries,
+                                build_with_integer(builder, OP_MUL, number, KEY + key->words.count));
     Value *now = add_to_count(builder, cache, LOOKUPS, build_bool(builder, true));
-    Value *then = exchange_word(builder, cache->counts, build_with_integer(builder, OP_ADD, number, COUNT_WORDS), now);
-    Value *same = build_binary(builder, OP_AND, replace_key(builder, entry, key), build_with_integer(builder, OP_NE, then, 0));
+    Value *then =
+        exchange_word(builder, cache->counts, build_with_integer(builder, OP_ADD, number, COUNT_WORDS), now);
+    Value *same = build_binary(builder, OP_AND, replace_key(builder, entry, key),
+                               build_with_integer(builder, OP_NE, then, 0));
     Value *ticket = load_word(builder, entry, build_i64(builder, TICKET));
     Value *kept = load_word(builder, cache->counts, build_i64(builder, KEPT));
     *is_hit = build_binary(builder, OP_AND, same, is_within(builder, kept, ticket, lifetime));
 
     Value *recurs = build_binary(builder, OP_AND, same, is_within(builder, now, then, lifetime + 1));
     Value *pays = build_binary(builder, OP_LT, kept, add_to_count(builder, cache, HITS, *is_hit));
-    Value *keeps = build_binary(builder, OP_AND, build_not(builder, *is_hit), build_binary(builder, OP_OR, recurs, pays));
-    ticket = build_select(builder, keeps, add_to_count(builder, cache, KEPT, keeps), build_select(builder, *is_hit, ticket, zero));
+    Value *keeps = build_binary(builder, OP_AND, build_not(builder, *is_hit),
+                                build_binary(builder, OP_OR, recurs, pays));
+    ticket = build_select(builder, keeps, add_to_count(builder, cache, KEPT, keeps),
+                          build_select(builder, *is_hit, ticket, zero));
     store_word(builder, entry, build_i64(builder, TICKET), ticket);
     return ticket;
 }
@@ -130,33 +140,39 @@ static Value *find_ticket(const OperandCache *cache, const Key *key, int lifetim
 static bool never_changes(const Lowering *lowering, const Value *tile)
 {
     const TilePlan *plan = &lowering->plan.tiles[tile->id];
-    return plan->is_fetched && !lowering->plan.has_fences && !may_overlap(lowering->aliases, plan->sources, lowering->plan.written);
+    return plan->is_fetched && !lowering->plan.has_fences &&
+           !may_overlap(lowering->aliases, plan->sources, lowering->plan.written);
 }
 
 Lookup look_up_operand(const Product *product, const Value *tile, Value *room)
 {
     Lowering *lowering = product->lowering;
     Builder *builder = lowering->builder;
-    int64_t CACHE_BYTES = getenv("CB") ? atoi(getenv("CB")) << 10 : 1 << 20;
     int64_t bytes = element_count(tile->type) * dtype_bytes(tile->type->dtype);
     int slot_count = (int)MIN(CACHE_BYTES / bytes, MAX_SLOTS);
-    if (!is_on(lowering->target.disabled, REWRITE_REUSE_OPERANDS) || !never_changes(lowering, tile) || slot_count < 2 * product->batch.most)
+    if (!is_on(lowering->target.disabled, REWRITE_REUSE_OPERANDS) || !never_changes(lowering, tile) ||
+        slot_count < 2 * product->batch.most)
         return (Lookup){room};
     Key key = key_of(product, tile);
     if (key.words.count > MAX_KEY_WORDS)
         return (Lookup){room};
-    remark(lowering->context, product->op->span, "keeps packed operands of %s that its thread needs again", type_text(lowering->context, tile->type));
+    remark(lowering->context, product->op->span, "keeps packed operands of %s that its thread needs again",
+           type_text(lowering->context, tile->type));
     OperandCache *cache = NEW(lowering->context, OperandCache);
     *cache = (OperandCache){slot_count, ENTRIES_PER_SLOT * slot_count};
     cache->counts = allocate_lasting(lowering, key.hash->type, COUNT_WORDS + cache->entry_count);
-    cache->entries = allocate_lasting(lowering, key.hash->type, (int64_t)cache->entry_count * (KEY + key.words.count));
+    cache->entries =
+        allocate_lasting(lowering, key.hash->type, (int64_t)cache->entry_count * (KEY + key.words.count));
     cache->slots = allocate_lasting(lowering, room->type->pointee, slot_count * bytes);
     LIST_PUSH(lowering->context, &lowering->operand_caches, cache);
 
     /* A slot must outlast the rest of the batch, each of whose steps may take another. */
     Value *is_hit, *ticket = find_ticket(cache, &key, slot_count - product->batch.most, &is_hit);
-    Value *slot = build_with_integer(builder, OP_MUL, build_with_integer(builder, OP_AND, ticket, slot_count - 1), bytes);
-    return (Lookup){build_select(builder, build_with_integer(builder, OP_EQ, ticket, 0), room, build_offset(builder, cache->slots, slot)), is_hit};
+    Value *slot = build_with_integer(builder, OP_MUL,
+                                     build_with_integer(builder, OP_AND, ticket, slot_count - 1), bytes);
+    return (Lookup){build_select(builder, build_with_integer(builder, OP_EQ, ticket, 0), room,
+                                 build_offset(builder, cache->slots, slot)),
+                    is_hit};
 }
 
 void empty_operand_caches(Lowering *lowering, Value *resumes)

@@ -22,9 +22,12 @@ static Value *keep_history(Lowering *lowering, Value *address, Value *condition)
     Builder *builder = lowering->builder;
     Value *words = allocate_lasting(lowering, address->type, HISTORY_WORDS);
     Guard guard = begin_guard(lowering, condition);
-    Value *distance = build_binary(builder, OP_SUB, address, exchange_word(builder, words, build_i64(builder, ADDRESS_WORD), address));
-    Value *repeats = build_binary(builder, OP_EQ, distance, exchange_word(builder, words, build_i64(builder, DISTANCE_WORD), distance));
-    build_store(builder, build_offset(builder, words, build_i64(builder, TRUSTED_WORD)), repeats, distance, (MemoryAttributes){0});
+    Value *distance = build_binary(builder, OP_SUB, address,
+                                   exchange_word(builder, words, build_i64(builder, ADDRESS_WORD), address));
+    Value *repeats = build_binary(builder, OP_EQ, distance,
+                                  exchange_word(builder, words, build_i64(builder, DISTANCE_WORD), distance));
+    build_store(builder, build_offset(builder, words, build_i64(builder, TRUSTED_WORD)), repeats, distance,
+                (MemoryAttributes){0});
     end_guard(lowering, guard);
     return words;
 }
@@ -35,9 +38,11 @@ static Value *distance_past_loop(Lowering *lowering, const Op *loop, Value *addr
     Builder *builder = lowering->builder;
     Value *index = rewritten(&lowering->rewriter, loop->blocks[0]->arguments.items[0]);
     Value *starts = keep_history(lowering, address, build_with_integer(builder, OP_EQ, index, 0));
-    Value *next_start = build_binary(builder, OP_ADD, load_word(builder, starts, build_i64(builder, ADDRESS_WORD)),
-                                     load_word(builder, starts, build_i64(builder, TRUSTED_WORD)));
-    return build_select(builder, is_last_step(lowering, loop), build_binary(builder, OP_SUB, next_start, address), stride);
+    Value *next_start =
+        build_binary(builder, OP_ADD, load_word(builder, starts, build_i64(builder, ADDRESS_WORD)),
+                     load_word(builder, starts, build_i64(builder, TRUSTED_WORD)));
+    return build_select(builder, is_last_step(lowering, loop),
+                        build_binary(builder, OP_SUB, next_start, address), stride);
 }
 
 void measure_motion(Lowering *lowering, const Op *load)
@@ -52,9 +57,11 @@ void measure_motion(Lowering *lowering, const Op *load)
     for (int axis = 0; axis < type->rank; axis++)
         origin.index[axis] = build_i64(builder, 0);
     Value *address = first_address(lowering, load, &origin);
-    Value *stride = load_word(builder, keep_history(lowering, address, NULL), build_i64(builder, TRUSTED_WORD));
+    Value *stride =
+        load_word(builder, keep_history(lowering, address, NULL), build_i64(builder, TRUSTED_WORD));
     bool sees_past_loop = lowering->plan.has_dot && loop != NULL && loop->opcode == OP_FOR;
-    lowering->motions[load->results[0]->id] = (Motion){sees_past_loop ? distance_past_loop(lowering, loop, address, stride) : stride, stride};
+    lowering->motions[load->results[0]->id] =
+        (Motion){sees_past_loop ? distance_past_loop(lowering, loop, address, stride) : stride, stride};
 }
 
 static void prefetch(Builder *builder, Value *address)
@@ -133,16 +140,20 @@ static void list_lines(Lowering *lowering, const Op *load, int steps_ahead, Valu
     Value *first = build_binary(builder, OP_ADD, first_address(lowering, load, &row), motion.next);
     Loop step = begin_loop(lowering, build_i64(builder, steps_ahead), 0, NULL);
     first = build_binary(builder, OP_ADD, first, build_binary(builder, OP_MUL, step.index, motion.stride));
-    number = build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, number, steps_ahead), step.index);
+    number =
+        build_binary(builder, OP_ADD, build_with_integer(builder, OP_MUL, number, steps_ahead), step.index);
     Value *entries = build_offset(builder, list, build_with_integer(builder, OP_MUL, number, lines));
     Loop line = begin_loop(lowering, build_i64(builder, lines), 0, NULL);
-    store_word(builder, entries, line.index, build_binary(builder, OP_ADD, first, build_with_integer(builder, OP_MUL, line.index, LINE_BYTES)));
+    store_word(
+        builder, entries, line.index,
+        build_binary(builder, OP_ADD, first, build_with_integer(builder, OP_MUL, line.index, LINE_BYTES)));
     end_loop(lowering, &line);
     end_loop(lowering, &step);
     end_loops(lowering, &loops);
 }
 
-LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2], int steps)
+LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Value *const is_at_hand[2],
+                             int steps)
 {
     enum { MAX_DEPTH = 8 };
     Builder *builder = lowering->builder;
@@ -153,13 +164,17 @@ LineList list_upcoming_lines(Lowering *lowering, const Value *const tiles[2], Va
     find_moving_loads(lowering, tiles[1], lowering->op->parent, MAX_DEPTH, &loads);
     for (int i = 0; i < loads.count; i++)
         list.capacity += steps * lines_in_tile(lowering, loads.items[i]);
-    list.addresses = allocate_scratch(lowering, list.listed->type, list.capacity + MAX_SHARE, lowering->position);
+    list.addresses =
+        allocate_scratch(lowering, list.listed->type, list.capacity + MAX_SHARE, lowering->position);
     for (int i = 0; i < loads.count; i++) {
-        Value *is_wanted = is_at_hand[i >= first_count] != NULL ? build_not(builder, is_at_hand[i >= first_count]) : build_bool(builder, true);
+        Value *is_wanted = is_at_hand[i >= first_count] != NULL
+                               ? build_not(builder, is_at_hand[i >= first_count])
+                               : build_bool(builder, true);
         Guard guard = begin_guard(lowering, is_wanted);
         list_lines(lowering, loads.items[i], steps, build_offset(builder, list.addresses, list.listed));
         end_guard(lowering, guard);
-        Value *more = build_with_integer(builder, OP_ADD, list.listed, steps * lines_in_tile(lowering, loads.items[i]));
+        Value *more =
+            build_with_integer(builder, OP_ADD, list.listed, steps * lines_in_tile(lowering, loads.items[i]));
         list.listed = build_select(builder, is_wanted, more, list.listed);
     }
     return list;
@@ -177,14 +192,17 @@ void share_lines(Lowering *lowering, LineList *list, int64_t loops, int turns, i
     list->lines_per_turn = (int)MIN(MIN(divide_up(wanted, rounds), most_per_turn), MAX_SHARE / rounds);
     list->share = rounds * list->lines_per_turn;
     Loop loop = begin_loop(lowering, build_i64(builder, list->share), 0, NULL);
-    store_word(builder, build_offset(builder, list->addresses, list->listed), loop.index, build_bitcast(builder, list->addresses, list->listed->type));
+    store_word(builder, build_offset(builder, list->addresses, list->listed), loop.index,
+               build_bitcast(builder, list->addresses, list->listed->type));
     end_loop(lowering, &loop);
 }
 
 Value *share_of_lines(Lowering *lowering, LineList list, Value *loop)
 {
     Builder *builder = lowering->builder;
-    return build_offset(builder, list.addresses, build_binary(builder, OP_MIN, build_with_integer(builder, OP_MUL, loop, list.share), list.listed));
+    return build_offset(
+        builder, list.addresses,
+        build_binary(builder, OP_MIN, build_with_integer(builder, OP_MUL, loop, list.share), list.listed));
 }
 
 void prefetch_listed(Lowering *lowering, LineList list, Value *share, Value *turn)

@@ -97,7 +97,8 @@ static void accumulate_along(Nest *nest, Scope *scope, const Run *run, int copy)
     Value **accumulator = &nest->state[copy % nest->state_count],
           *elements = elements_at(scope, nest->inputs[0], run);
     if (scope->active != NULL)
-        elements = build_select(lowering->builder, scope->active, elements, starting_value(lowering, folding->op));
+        elements =
+            build_select(lowering->builder, scope->active, elements, starting_value(lowering, folding->op));
     *accumulator = combine(lowering, folding->op, accumulator, &elements)[0];
 }
 
@@ -106,7 +107,10 @@ static Value *fold_waiting(Lowering *lowering, const RowFolding *folding, int fi
 {
     Builder *builder = lowering->builder;
     if (count == 1)
-        return load_vector(lowering, build_offset(builder, folding->waiting, build_i64(builder, (int64_t)first * lowering->lanes)), NULL, NULL);
+        return load_vector(
+            lowering,
+            build_offset(builder, folding->waiting, build_i64(builder, (int64_t)first * lowering->lanes)),
+            NULL, NULL);
     Value *low = fold_waiting(lowering, folding, first, count / 2);
     Value *high = fold_waiting(lowering, folding, first + count / 2, count / 2);
     exchange_lanes(lowering, &low, &high, count / 2);
@@ -118,13 +122,21 @@ static void fold_among_rows(Nest *nest, Scope *scope, const Run *row)
     Lowering *lowering = nest->lowering;
     Builder *builder = lowering->builder;
     const RowFolding *folding = nest->task;
-    Value *index = row->index[folding->axis], *place = build_with_integer(builder, OP_AND, index, lowering->lanes - 1);
-    store_vector(lowering, build_offset(builder, folding->waiting, build_with_integer(builder, OP_MUL, place, lowering->lanes)), NULL, nest->state[0], false);
-    Value *is_last = build_binary(builder, OP_EQ, build_with_integer(builder, OP_ADD, index, 1), needed_extent(lowering, nest->needed, nest->shape, folding->axis));
-    Guard if_complete = begin_guard(lowering, build_binary(builder, OP_OR, is_last, build_with_integer(builder, OP_EQ, place, lowering->lanes - 1)));
+    Value *index = row->index[folding->axis],
+          *place = build_with_integer(builder, OP_AND, index, lowering->lanes - 1);
+    store_vector(
+        lowering,
+        build_offset(builder, folding->waiting, build_with_integer(builder, OP_MUL, place, lowering->lanes)),
+        NULL, nest->state[0], false);
+    Value *is_last = build_binary(builder, OP_EQ, build_with_integer(builder, OP_ADD, index, 1),
+                                  needed_extent(lowering, nest->needed, nest->shape, folding->axis));
+    Guard if_complete =
+        begin_guard(lowering, build_binary(builder, OP_OR, is_last,
+                                           build_with_integer(builder, OP_EQ, place, lowering->lanes - 1)));
     Run rows = {.axis = folding->axis, .length = lowering->lanes};
     for (int axis = 0; axis < nest->shape->rank; axis++)
-        rows.index[axis] = axis == folding->axis ? build_binary(builder, OP_SUB, index, place) : row->index[axis];
+        rows.index[axis] =
+            axis == folding->axis ? build_binary(builder, OP_SUB, index, place) : row->index[axis];
     deliver(scope, folding->op, &rows, (Value *[]){fold_waiting(lowering, folding, 0, lowering->lanes)});
     end_guard(lowering, if_complete);
 }
@@ -139,7 +151,8 @@ static void fold_accumulators(Nest *nest, Scope *scope, const Run *row)
     if (folding->waiting != NULL)
         fold_among_rows(nest, scope, row);
     else
-        deliver(scope, folding->op, row, fold_lanes(lowering, folding->op, nest->state, MIN(row->length, lowering->lanes)));
+        deliver(scope, folding->op, row,
+                fold_lanes(lowering, folding->op, nest->state, MIN(row->length, lowering->lanes)));
 }
 
 static RowFolding plan_folding(Lowering *lowering, const Op *op)
@@ -151,7 +164,8 @@ static RowFolding plan_folding(Lowering *lowering, const Op *op)
         folding.axis--;
     if (folding.axis >= 0 && type->shape[folding.axis] >= lowering->lanes && dtype_bits(type->dtype) == 32 &&
         type->shape[op->attributes.axis] <= MAX_ROW_VECTORS * lowering->lanes)
-        folding.waiting = allocate_scratch(lowering, type, (int64_t)lowering->lanes * lowering->lanes, lowering->position);
+        folding.waiting =
+            allocate_scratch(lowering, type, (int64_t)lowering->lanes * lowering->lanes, lowering->position);
     return folding;
 }
 

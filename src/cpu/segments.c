@@ -19,8 +19,11 @@ Line line_from(const Scope *scope, Line line, const Run *run)
     Value *distance = run->index[run->axis];
     if (scope->segment != NULL && !scope->segment->is_void)
         distance = build_binary(builder, OP_SUB, distance, scope->segment->begin);
-    distance = build_binary(builder, OP_MUL, build_cast(builder, distance, line.step->type->dtype), line.step);
-    line.first = line.first->type->dtype == DTYPE_POINTER ? offset_by(builder, line.first, distance) : build_binary(builder, OP_ADD, line.first, distance);
+    distance =
+        build_binary(builder, OP_MUL, build_cast(builder, distance, line.step->type->dtype), line.step);
+    line.first = line.first->type->dtype == DTYPE_POINTER
+                     ? offset_by(builder, line.first, distance)
+                     : build_binary(builder, OP_ADD, line.first, distance);
     return line;
 }
 
@@ -28,7 +31,8 @@ bool is_settled_by_segment(void *state, const Value *tile, const Run *run, Line 
 {
     const Scope *scope = state;
     Segment *segment = scope->segment;
-    const Line *known = segment != NULL ? *run_slot(scope->lowering->context, &segment->lines, tile, run, true) : NULL;
+    const Line *known =
+        segment != NULL ? *run_slot(scope->lowering->context, &segment->lines, tile, run, true) : NULL;
     if (known != NULL)
         *line = segment->is_void ? (Line){0} : line_from(scope, *known, run);
     return known != NULL;
@@ -41,7 +45,8 @@ Value *elements_in_segment(Scope *scope, const Value *tile, const Run *run)
         return NULL;
     if (is_constant(line.step, 0))
         return line.first;
-    return build_binary(scope->lowering->builder, OP_ADD, lane_numbers(scope->lowering, tile->type->dtype), line.first);
+    return build_binary(scope->lowering->builder, OP_ADD, lane_numbers(scope->lowering, tile->type->dtype),
+                        line.first);
 }
 
 /* As a scalar, after how many numbers the op's result starts again or steps; NULL if it is no such op. */
@@ -57,8 +62,12 @@ static Value *period_of(Scope *scope, const Op *op, const Run *run)
         return build_integer(builder, type, (int64_t)1 << constant);
     if (op->opcode == OP_AND && is_known && constant < INT32_MAX && is_power_of_two((uint64_t)constant + 1))
         return build_integer(builder, type, constant + 1);
-    Line divisor = op->opcode == OP_DIV || op->opcode == OP_REM ? trace_line(&scope->tracer, op->operands[1], run) : (Line){0};
-    return divisor.first != NULL && is_constant(divisor.step, 0) && is_constant(divisor.holds, 1) ? divisor.first : NULL;
+    Line divisor = op->opcode == OP_DIV || op->opcode == OP_REM
+                       ? trace_line(&scope->tracer, op->operands[1], run)
+                       : (Line){0};
+    return divisor.first != NULL && is_constant(divisor.step, 0) && is_constant(divisor.holds, 1)
+               ? divisor.first
+               : NULL;
 }
 
 static void require(Builder *builder, Segment *segment, Value *condition)
@@ -75,7 +84,8 @@ static void limit_segment(Builder *builder, Segment *segment, Line dividend, Val
     require(builder, segment, build_binary(builder, OP_LE, build_integer(builder, type, 0), dividend.first));
     require(builder, segment, build_with_integer(builder, OP_LE, dividend.first, highest - row_length));
     require(builder, segment, build_binary(builder, OP_LE, build_integer(builder, type, MIN_PERIOD), period));
-    Value *left = build_binary(builder, OP_SUB, period, build_binary(builder, OP_REM, dividend.first, period));
+    Value *left =
+        build_binary(builder, OP_SUB, period, build_binary(builder, OP_REM, dividend.first, period));
     left = build_cast(builder, build_with_integer(builder, OP_MIN, left, row_length), DTYPE_I64);
     segment->length = build_binary(builder, OP_MIN, segment->length, left);
 }
@@ -95,8 +105,10 @@ static void settle_period(Search *search, const Op *op, const Run *run)
     limit_segment(builder, scope->segment, dividend, period, run->length);
     bool counts_up = op->opcode == OP_REM || op->opcode == OP_AND;
     Value *operand = trace_line(&scope->tracer, op->operands[1], run).first;
-    Line line = {build_binary(builder, op->opcode, dividend.first, operand), build_integer(builder, period->type, counts_up), build_bool(builder, true)};
-    *run_slot(lowering->context, &scope->segment->lines, op->results[0], run, true) = COPY_ARRAY(lowering->context, Line, &line, 1);
+    Line line = {build_binary(builder, op->opcode, dividend.first, operand),
+                 build_integer(builder, period->type, counts_up), build_bool(builder, true)};
+    *run_slot(lowering->context, &scope->segment->lines, op->results[0], run, true) =
+        COPY_ARRAY(lowering->context, Line, &line, 1);
 
     /* The remainders around a product only keep its last tile's indices in bounds. */
     AxisFacts facts = facts_of(lowering->facts, op->results[0])->axes[run->axis];
@@ -125,7 +137,8 @@ static bool search_tiles(Scope *scope, int count, Value *const *tiles, const Run
     Lowering *lowering = scope->lowering;
     Search search = {scope};
     scope->segment = NEW(lowering->context, Segment);
-    *scope->segment = (Segment){run->index[run->axis], build_i64(lowering->builder, run->length), build_bool(lowering->builder, true)};
+    *scope->segment = (Segment){run->index[run->axis], build_i64(lowering->builder, run->length),
+                                build_bool(lowering->builder, true)};
     for (int i = 0; i < count; i++)
         search_tile(&search, tiles[i], run);
     return search.pays;

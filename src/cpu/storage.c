@@ -15,11 +15,11 @@ enum {
 
 /* Who needs a tile. */
 typedef struct Demand {
-    const Op *root;   /* an op in whose loops it is computed */
-    bool is_repeated; /* there are several, or one computes an element more than once */
+    const Op *root;    /* an op in whose loops it is computed */
+    bool is_repeated;  /* there are several, or one computes an element more than once */
     bool is_stretched; /* one of them broadcasts it */
-    bool is_required; /* one of them must have it in memory */
-    int depth;        /* the longest chain of lazy ops from it to a root */
+    bool is_required;  /* one of them must have it in memory */
+    int depth;         /* the longest chain of lazy ops from it to a root */
 } Demand;
 
 typedef struct Planner {
@@ -124,7 +124,8 @@ static TilePlan plan_result(const Planner *planner, const Op *op)
 static void set_plan(Planner *planner, const Value *value, TilePlan tile)
 {
     bool is_scalar = value->type->rank == 0;
-    planner->plan.tiles[value->id] = is_scalar ? (TilePlan){.is_free = true, .is_fetched = true, .natural_axis = NO_AXIS} : tile;
+    planner->plan.tiles[value->id] =
+        is_scalar ? (TilePlan){.is_free = true, .is_fetched = true, .natural_axis = NO_AXIS} : tile;
 }
 
 /* A carried tile is likely to meet the tiles of its shape that the loop loads. A product has its own say. */
@@ -225,7 +226,8 @@ static bool needs_memory(const Planner *planner, const Op *op, int operand)
     const Value *tile = op->operands[operand];
     /* A product fetches for itself, since it may find the tile packed already, or keep it for a later step. */
     if (op->opcode == OP_DOT)
-        return operand < 2 && !(planner->plan.tiles[tile->id].is_fetched && value_block(tile) == op->parent) &&
+        return operand < 2 &&
+               !(planner->plan.tiles[tile->id].is_fetched && value_block(tile) == op->parent) &&
                borrowed_load(op, operand, planner->plan.tiles, planner->target) == NULL;
     return op->opcode == OP_GATHER && operand == 0;
 }

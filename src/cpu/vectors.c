@@ -104,7 +104,8 @@ static Value *piece_mask(Lowering *lowering, Value *mask, Piece piece)
 {
     Builder *builder = lowering->builder;
     Value *places = build_with_integer(builder, OP_ADD, lane_numbers(lowering, DTYPE_U32), abs(piece.start));
-    Value *is_element = build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_REM, places, abs(piece.stride)), 0);
+    Value *is_element =
+        build_with_integer(builder, OP_EQ, build_with_integer(builder, OP_REM, places, abs(piece.stride)), 0);
     return build_binary(builder, OP_AND, is_element, spread(lowering, mask_vector(lowering, mask), piece));
 }
 
@@ -116,7 +117,8 @@ Value *load_strided(Lowering *lowering, Value *pointer, int stride, Value *mask,
     Value *loaded = NULL;
     for (int number = 0; number < abs(stride); number++) {
         Piece piece = piece_of(lowering, stride, number);
-        Value *part = load_vector(lowering, piece_address(lowering, pointer, piece), is_masked ? piece_mask(lowering, mask, piece) : NULL, NULL);
+        Value *part = load_vector(lowering, piece_address(lowering, pointer, piece),
+                                  is_masked ? piece_mask(lowering, mask, piece) : NULL, NULL);
         uint8_t lanes[MAX_LANES];
         for (int lane = 0; lane < lowering->lanes; lane++) {
             int place = lane * stride - piece.start;
@@ -131,7 +133,8 @@ void store_strided(Lowering *lowering, Value *pointer, int stride, Value *mask, 
 {
     for (int number = 0; number < abs(stride); number++) {
         Piece piece = piece_of(lowering, stride, number);
-        store_vector(lowering, piece_address(lowering, pointer, piece), stride == 1 ? mask : piece_mask(lowering, mask, piece),
+        store_vector(lowering, piece_address(lowering, pointer, piece),
+                     stride == 1 ? mask : piece_mask(lowering, mask, piece),
                      stride == 1 ? values : spread(lowering, as_vector(lowering, values), piece), false);
     }
 }

@@ -47,7 +47,8 @@ View *view_at(Lowering *lowering, Value *address, const Type *type, int axis)
         view->strides[i] = i == axis ? 1 : count;
         count *= i == axis ? 1 : type->shape[i];
     }
-    view->base = build_bitcast(lowering->builder, address, pointer_type(context, element_type(context, type)));
+    view->base =
+        build_bitcast(lowering->builder, address, pointer_type(context, element_type(context, type)));
     return view;
 }
 
@@ -102,7 +103,8 @@ Value *offset_by(Builder *builder, Value *pointer, Value *index)
 static bool stays_in_panel(const Value *index, int64_t constant, int width)
 {
     int64_t factor;
-    return defined_by(index, OP_MUL) && constant_integer(index->op->operands[1], &factor) && factor % width == 0 && constant >= 0 && constant < width;
+    return defined_by(index, OP_MUL) && constant_integer(index->op->operands[1], &factor) &&
+           factor % width == 0 && constant >= 0 && constant < width;
 }
 
 Value *view_address(Lowering *lowering, const View *view, const Type *type, const Run *run)
@@ -110,7 +112,8 @@ Value *view_address(Lowering *lowering, const View *view, const Type *type, cons
     Builder *builder = lowering->builder;
     Value *address = view->base;
     if (view->rows != NULL) {
-        address = build_bitcast(builder, load_word(builder, view->rows, run->index[view->row_axis]), address->type);
+        address =
+            build_bitcast(builder, load_word(builder, view->rows, run->index[view->row_axis]), address->type);
         return offset_by(builder, address, run->index[1 - view->row_axis]);
     }
     int64_t fixed = 0;

@@ -69,7 +69,8 @@ typedef struct Run {
     char *partials;
 } Run;
 
-static bool call_entry(Run *run, const CpuLaunch *launch, int64_t begin, int64_t end, void *scratch, bool resumes)
+static bool call_entry(Run *run, const CpuLaunch *launch, int64_t begin, int64_t end, void *scratch,
+                       bool resumes)
 {
     const char *failure = run->code->entry(launch, begin, end, scratch, resumes);
     if (failure != NULL)
@@ -151,7 +152,8 @@ static tilec_status run(const Variant *variant, const Binding *binding, tilec_re
     static _Atomic uint64_t launch_count;
     CpuCode *code = variant->code;
     const int64_t *grid = binding->grid;
-    Run state = {code, {binding->bits, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, print}, ++launch_count};
+    Run state = {
+        code, {binding->bits, {(int32_t)grid[0], (int32_t)grid[1], (int32_t)grid[2]}, print}, ++launch_count};
     state.programs = (Programs){.run = run_range,
                                 .state = &state,
                                 .count = grid[0] * grid[1] * grid[2],

@@ -145,7 +145,8 @@ static void *open_library(const char *path)
     return path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
 }
 
-void *toolchain_load(Context *context, const char *text, const char *const *flags, const char *const *gcc_flags)
+void *toolchain_load(Context *context, const char *text, const char *const *flags,
+                     const char *const *gcc_flags)
 {
     Toolchain toolchain = toolchain_find(context);
     if (toolchain.program == NULL)

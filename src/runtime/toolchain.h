@@ -15,6 +15,7 @@ Toolchain toolchain_find(Context *context);
 
 /* Returns a handle for `dlsym` and `dlclose`, from the disk cache if it can. Both lists end with NULL, and the
  * second follows the first if the compiler is GNU's. */
-void *toolchain_load(Context *context, const char *text, const char *const *flags, const char *const *gcc_flags);
+void *toolchain_load(Context *context, const char *text, const char *const *flags,
+                     const char *const *gcc_flags);
 
 #endif

@@ -205,8 +205,10 @@ static BuiltFunction *build_and_load(Context *context, tilec_kernel *kernel, con
         string_printf(context, "%s%s", header, strstr(source, "\"built.h\"") + strlen("\"built.h\""));
     tilec_free(source);
     tilec_free(header);
-    return (BuiltFunction *)dlsym(
-        toolchain_load(context, whole, (const char *[]){"-Wall", "-Wextra", "-Werror", NULL}), "built");
+    return (BuiltFunction *)dlsym(toolchain_load(context, whole,
+                                                 (const char *[]){"-Wall", "-Wextra", "-Werror", NULL},
+                                                 (const char *[]){NULL}),
+                                  "built");
 }
 
 /* The plan as C must ask of the driver just what the plan does when the runtime evaluates it. */

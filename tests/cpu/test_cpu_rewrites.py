@@ -109,6 +109,44 @@ def test_deferred_atomics_all_arrive(vectors, width, period):
     assert count[0] == 300
 
 
+def test_scattered_and_aligned_atomics_from_several_threads(vectors, monkeypatch):
+    @triton.jit
+    def scatter(x, targets, bins, rows):
+        lanes = tl.arange(0, 32)
+        at = tl.program_id(0) * 32 + lanes
+        tl.atomic_add(bins + tl.load(targets + at), tl.load(x + at), mask=lanes != 3)
+        tl.atomic_add(
+            rows + tl.load(targets + tl.program_id(0)) * 32 + lanes, tl.load(x + at), mask=lanes < 21
+        )
+
+    monkeypatch.setenv("TILEC_THREADS", "3")
+    x, targets = whole_numbers(4000, 32), np.random.default_rng(1).integers(0, 300, (4000, 32))
+    bins, rows = np.zeros(300, np.float32), np.zeros((300, 32), np.float32)
+    rows.view(np.uint32)[:, 21:] = 0x7F800001  # any arithmetic would change this NaN
+    expected_bins, expected_rows = bins.copy(), rows.copy()
+    scatter[(4000,)](x, targets, bins, rows)
+    np.add.at(expected_bins, targets, x * (np.arange(32) != 3))
+    np.add.at(expected_rows[:, :21], targets.ravel()[:4000], x[:, :21])
+    np.testing.assert_array_equal(bins, expected_bins)
+    np.testing.assert_array_equal(rows.view(np.uint32), expected_rows.view(np.uint32))
+
+
+@pytest.mark.parametrize("width", [4, 64])
+def test_short_rows_are_folded_together(vectors, width):
+    @triton.jit
+    def fold(x, sums, tops, m, n, W: tl.constexpr):
+        rows, cols = tl.arange(0, 2)[:, None] * 64 + tl.arange(0, 64)[None, :], tl.arange(0, W)[None, None, :]
+        tile = tl.load(x + rows[:, :, None] * n + cols, mask=cols < n, other=-3)
+        is_wanted = tl.arange(0, 64)[None, :] < m
+        tl.store(sums + rows, tl.sum(tile, 2), mask=is_wanted)
+        tl.store(tops + rows, tl.max(tile, 2), mask=is_wanted)
+
+    x, (sums, tops) = whole_numbers(2, 64, width - 1), np.full((2, 2, 64), 77, np.float32)
+    fold[(1,)](x, sums, tops, 37, width - 1, width)
+    np.testing.assert_array_equal(sums, np.where(np.arange(64) < 37, x.sum(2) - 3, 77))
+    np.testing.assert_array_equal(tops, np.where(np.arange(64) < 37, np.maximum(x.max(2), -3), 77))
+
+
 def test_an_atomic_that_the_kernel_reads_back_is_not_deferred(vectors):
     @triton.jit
     def bump(cells, seen):
