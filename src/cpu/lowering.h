@@ -292,7 +292,7 @@ void prefetch_listed(Lowering *lowering, LineList list, Value *share, Value *tur
 
 /* ---- atomics.c ---- */
 
-void note_observers(Op *op, void *lowering);
+void note_observers(Op *op, void *state); /* for `walk_ops`, given the lowering */
 bool can_defer(Lowering *lowering, const Op *op);
 void lower_deferred_atomic(Lowering *lowering, const Op *op);
 
@@ -321,7 +321,7 @@ void lower_histogram(Lowering *lowering, const Op *op);
 void lower_print(Lowering *lowering, const Op *op);
 void lower_reduce(Lowering *lowering, const Op *op);
 void lower_scan(Lowering *lowering, const Op *op);
-void note_granules(Op *op, void *lowering);
+void note_granules(Op *op, void *state); /* for `walk_ops`, given the lowering */
 void lower_dot(Lowering *lowering, const Op *op);
 
 #endif
