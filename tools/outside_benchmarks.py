@@ -1,6 +1,6 @@
 """Runs other projects' benchmarks, unchanged, under tilec and under Triton, and prints Triton's time over tilec's.
 
-    python tools/outside_benchmarks.py liger CHECKOUT [names...]        # Liger-Kernel's benchmark/scripts
+    python tools/outside_benchmarks.py liger CHECKOUT [names...]        # Liger-Kernel's; it must be installed
     python tools/outside_benchmarks.py tutorials FOLDER [names...]      # Triton's python/tutorials
 
 Only their sweeps are thinned, and `do_bench` shortened. The scripts run side by side, since Triton takes minutes
@@ -30,8 +30,8 @@ from typing import Any
 
 # Those that time PyTorch's compiler, another language or a whole model rather than Liger's Triton kernels.
 NOT_TRITON = ("sm90", "megatron", "model_configs", "mhc_lm", "po_loss.py", "kto_loss", "distill_")
-LIGER_SIZES = (1024, 4096)
-TUTORIAL_SIZES = {"03": (1024, 2560, 4096), "06": (1024, 8192), "08": (256, 1024), "09": (512, 4096)}
+LIGER_SIZE = 2048
+TUTORIAL_SIZES = {"03": (1024, 2560, 4096), "06": (4096,), "08": (256, 1024), "09": (512, 4096)}
 SHARDS = {"06": 10, "09": 6}
 
 
@@ -78,7 +78,7 @@ class Timer:
                 run()  # tilec's tuner has its own clock, so its first call must be alone too
             with self.alone():
                 run()
-                milliseconds = median_milliseconds(run, 25 if is_case else 4)
+                milliseconds = median_milliseconds(run, 50 if is_case else 4)
                 if is_case:
                     self.record(time=milliseconds, kernels=kernel_milliseconds(run))
         finally:
@@ -117,7 +117,7 @@ def median_milliseconds(call: Callable[[], Any], budget: float) -> float:
 
     flushed = torch.empty(256 << 20, dtype=torch.int8, device="cuda")
     times: list[float] = []
-    while len(times) < 6 or (sum(times) + 0.1 * len(times) < budget):
+    while sum(times) + 0.1 * len(times) < budget:
         pairs = [(flushed.zero_(), events_round(call)[:2])[1] for _ in range(3)]
         torch.cuda.synchronize()
         times += [start.elapsed_time(end) for start, end in pairs]
@@ -139,7 +139,7 @@ def kernel_milliseconds(call: Callable[[], Any]) -> dict[str, float]:
     best: dict[str, float] = {}
     JITFunction.run = timed
     try:
-        for _ in range(3):
+        for _ in range(2):
             launches.clear()
             torch.cuda._sleep(3_000_000)
             call()
@@ -157,9 +157,11 @@ def run_liger(timer: Timer, script: Path, shard: int) -> None:
     import utils
 
     def run_benchmarks(bench_test_fn: Any, kernel_name: str, metric_name: str, **plan: Any) -> None:
-        sizes = [x for x in plan["x_values"] if x in LIGER_SIZES] or plan["x_values"][:2]
+        sizes = [x for x in plan["x_values"] if x == LIGER_SIZE] or plan["x_values"][:1]
         providers = [name for name in plan["kernel_providers"] if name.startswith("liger")][:1]
-        modes = [mode for mode in plan.get("kernel_operation_modes", [""]) if mode != "no-grad-forward"]
+        modes = plan.get("kernel_operation_modes", [""])
+        left_out = ("no-grad-forward", "full") if "backward" in modes else ("no-grad-forward",)
+        modes = [mode for mode in modes if mode not in left_out]
         extras = (plan.get("extra_benchmark_configs") or [None])[:1]
         for case in product(sizes, providers, modes, extras) if metric_name == "speed" else ():
             label = f"{kernel_name} {case[2]} {plan['x_name']}={case[0]}"
