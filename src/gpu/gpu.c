@@ -116,16 +116,22 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
     return lowered;
 }
 
+static Function *lower_without_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
+{
+    Function *function = with_known_ranges(expand_block_accesses(launch->kernel, NULL), plan, launch, target);
+    if (is_on(target.disabled, REWRITE_ADD_WARPS))
+        add_warps(function, target);
+    return lower_if_it_fits(function, plan, launch, target, needed);
+}
+
 static Function *lower_to_threads(Plan *plan, Launch *launch, GpuTarget target)
 {
     align_descriptors(plan, launch);
     const Function *kernel = launch->kernel;
     int64_t needed = 0;
+    bool has_products = kernel->level == LEVEL_TILES && most_stages(kernel) > 0;
     Function *lowered =
-        kernel->level == LEVEL_TILES && most_stages(kernel) > 0
-            ? lower_products(plan, launch, target, &needed)
-            : lower_if_it_fits(with_known_ranges(expand_block_accesses(kernel, NULL), plan, launch, target),
-                               plan, launch, target, &needed);
+        (has_products ? lower_products : lower_without_products)(plan, launch, target, &needed);
     if (lowered == NULL)
         fail_at(kernel->context, TILEC_ERROR_RESOURCES, kernel->span,
                 "the kernel needs %" PRId64

@@ -6,6 +6,9 @@
  * wgmma. */
 enum { ADA = 89, HOPPER = 90 };
 
+/* The 32-bit registers of a multiprocessor. */
+enum { REGISTER_FILE = 65536 };
+
 /* One instruction of the tensor cores gives each warp 16 rows of a sum, over 32 bytes of K. mma.sync has the
  * least columns; wgmma has up to the most, and takes a warpgroup. */
 enum { WARP_ROWS = 16, K_BYTES = 32, LEAST_COLUMNS = 8, MOST_COLUMNS = 256 };

@@ -195,3 +195,15 @@ def test_atomics_stay_ordered_where_anyone_could_tell(backend, signals, watches,
     compiled = add_and_signal[(4,)](total, flag, x, signals, watches)
     assert (total, flag) == (4 * x[:256].sum(), 4 * signals)
     assert count("acq_rel|release", compiled) == ordered
+
+
+@pytest.mark.parametrize(("options", "threads"), [({}, 256), ({"maxnreg": 128}, 32)])
+def test_a_tile_that_would_spill_gets_more_warps(backend, options, threads):
+    @triton.jit
+    def kernel(out, x):
+        row = tl.load(x + tl.arange(0, 16384))
+        tl.store(out + tl.arange(0, 16384), row - tl.max(row))
+
+    x, out = np.arange(16384, dtype=np.int32) % 1001, np.zeros(16384, np.int32)
+    assert f".reqntid {threads}," in kernel[(1,)](out, x, num_warps=1, **options).asm["ptx"]
+    np.testing.assert_array_equal(out, x - 1000)

@@ -17,7 +17,7 @@
 #include "ir/hardware.h"
 
 enum { BARRIER_MAIN, BARRIER_START, BARRIER_END, BARRIER_FIRST_WORKER };
-enum { MOST_WARPS = 32, REGISTER_FILE = 65536, LEAST_REGISTERS = 24, MOST_REGISTERS = 248, MAIL_BYTES = 8 };
+enum { MOST_WARPS = 32, LEAST_REGISTERS = 24, MOST_REGISTERS = 248, MAIL_BYTES = 8 };
 
 /* One `specialize` op. */
 typedef struct Fork {

@@ -16,9 +16,6 @@ int most_stages(const Function *function);
  * all. */
 Function *prepare_dots(const Function *function, GpuTarget target);
 
-/* May raise the function's count of warps, in place. */
-void add_warps(Function *function, GpuTarget target);
-
 /* Reorders the ops of loops, in place. */
 void start_products_early(Function *function, GpuTarget target);
 
