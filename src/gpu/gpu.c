@@ -88,6 +88,17 @@ static Function *lower_with_producer(const Function *prepared, int stages, Plan 
     return lower_fed(fed, plan, launch, target, needed);
 }
 
+static Function *lower_pipelined(const Function *function, int stages, Plan *plan, Launch *launch,
+                                 GpuTarget target, int64_t *needed)
+{
+    if (function == NULL)
+        return NULL;
+    Function *spelled_out = expand_block_accesses(function, NULL);
+    spelled_out->level = LEVEL_LAYOUTS;
+    spelled_out = with_known_ranges(spelled_out, plan, launch, target);
+    return lower_fed(pipeline_loops(spelled_out, target, stages), plan, launch, target, needed);
+}
+
 /* Tries the ways of feeding products, the quickest first, with ever fewer stages. */
 static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, int64_t *needed)
 {
@@ -100,7 +111,7 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
         prepared = tidied(scale_extremes(prepared, plan, launch));
     if (is_on(target.disabled, REWRITE_LONGEST_FIRST))
         prepared = tidied(start_long_programs_first(prepared, plan, launch));
-    Function *lowered = NULL, *spelled_out = NULL;
+    Function *lowered = NULL;
     int most = is_on(target.disabled, REWRITE_PIPELINE) ? most_stages(prepared) : 1;
     if (is_on(target.disabled, REWRITE_SHORT_LOOPS))
         most = useful_stages(prepared, most, plan, launch);
@@ -108,10 +119,11 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
     for (int stages = most; stages > 0 && lowered == NULL; stages--) {
         for (; producer_stages >= MIN(stages, ENOUGH_STAGES) && lowered == NULL; producer_stages--)
             lowered = lower_with_producer(prepared, producer_stages, plan, launch, target, needed);
-        if (lowered == NULL && spelled_out == NULL)
-            spelled_out = with_known_ranges(expand_block_accesses(prepared, NULL), plan, launch, target);
+        if (lowered == NULL && stages > 1 && is_on(target.disabled, REWRITE_TMA))
+            lowered = lower_pipelined(box_staged_loads(prepared, target, plan, launch), stages, plan, launch,
+                                      target, needed);
         if (lowered == NULL)
-            lowered = lower_fed(pipeline_loops(spelled_out, target, stages), plan, launch, target, needed);
+            lowered = lower_pipelined(prepared, stages, plan, launch, target, needed);
     }
     return lowered;
 }
@@ -153,6 +165,7 @@ Plan *gpu_compile(const Function *function, GpuTarget target)
         Launch *launch = plan->launches.items[i];
         if (launch->kernel->level != LEVEL_THREADS)
             launch->kernel = lower_to_threads(plan, launch, target);
+        place_scratch(plan, launch);
         plan_drop_unused_arguments(launch, select_instructions(launch->kernel, target.architecture));
     }
     return plan;

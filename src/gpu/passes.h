@@ -33,4 +33,7 @@ void place_barriers(Function *function, const SharedMemory *shared);
 
 Function *expand_tiles(const Function *function, const SharedMemory *shared, GpuTarget target);
 
+/* Turns the kernel's `scratch` ops into addresses in the plan's scratch memory, which grows to hold them. */
+void place_scratch(Plan *plan, Launch *launch);
+
 #endif

@@ -117,6 +117,7 @@ typedef struct SyncAttributes {
     bool for_each_warp; /* of an arrival at the middle level: no warp waits for the others, and each counts */
     bool gives_back, reduces;
     bool until_written; /* of a wait for bulk stores */
+    bool is_global;     /* of a fence: it covers global memory as well as shared */
     uint8_t atomic;     /* AtomicKind */
 } SyncAttributes;
 

@@ -58,6 +58,15 @@ bool builder_sees(const Builder *builder, const Value *value)
     return depth_of(builder, value_block(value)) >= 0;
 }
 
+int depth_outside_loops(const Builder *builder, const Value *value)
+{
+    int count = builder->cursors.count;
+    for (int depth = count - 1; builder->cursors.items[depth].block != value_block(value); depth--)
+        if (builder->cursors.items[depth].block->kind == BLOCK_LOOP)
+            count = depth;
+    return count;
+}
+
 static Op *create_op(Builder *builder, const OpParts *parts)
 {
     Context *context = builder->context;

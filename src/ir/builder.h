@@ -42,6 +42,9 @@ Block *builder_block(const Builder *builder);
 /* Whether an op built now could use the value, given that it was made before now. */
 bool builder_sees(const Builder *builder, const Value *value);
 
+/* The number of cursors that leaves the builder outside every loop in which the value does not change. */
+int depth_outside_loops(const Builder *builder, const Value *value);
+
 /* Any op. The arrays are copied. */
 typedef struct OpParts {
     Opcode opcode;

@@ -82,7 +82,7 @@
     /* Waits until at most `.sync.count` groups are unfinished, and gives its operands. A bulk store has \
      * finished when it has read shared memory, unless `.sync.until_written`. */ \
     X(WAIT,         "wait",         VARIADIC, READS_AND_WRITES, check_passes_through, describe_sync) \
-    /* Orders earlier accesses to shared memory with those of TMA and wgmma. */ \
+    /* Orders earlier accesses to shared memory, or with `.sync.is_global` to any, with those of TMA and wgmma. */ \
     X(ASYNC_FENCE,  "async_fence",  0,        READS_AND_WRITES, NULL, NULL) \
     /* (address, predicate). A phase ends after `.sync.count` arrivals, when no bytes are pending. */ \
     X(MBARRIER_INIT, "mbarrier_init", 2,      READS_AND_WRITES, NULL, describe_sync) \

@@ -129,6 +129,24 @@ def test_async_copy_fills_masked_lanes_with_zero(backend, with_mbarrier):
     np.testing.assert_array_equal(out, np.where(np.arange(512) < 301, x, 0))
 
 
+def test_each_program_writes_a_map_of_its_own(backend):
+    @gluon.jit
+    def kernel(target, source, widths, LAYOUT: gl.constexpr):
+        width, corner = gl.load(widths + gl.program_id(0)), gl.program_id(0) * 16 * 64
+        block, landed = gl.allocate_shared_memory(gl.float32, [16, 64], LAYOUT), mbarrier.allocate_mbarrier()
+        mbarrier.init(landed, 1)
+        mbarrier.expect(landed, 16 * 64 * 4)
+        narrow = tma.make_tensor_descriptor(source + corner, [16, width], [64, 1], [16, 64], LAYOUT)
+        tma.async_copy_global_to_shared(narrow, [0, 0], landed, block)
+        mbarrier.wait(landed, 0)
+        write(target + corner, block.load(BY_ROWS))
+
+    x, widths = numbers(3, 16, 64, dtype=np.float32), np.array([5, 64, 33], np.int32)
+    out = np.empty_like(x)
+    kernel[(3,)](out, x, widths, gl.NVMMASharedLayout.get_default_for([16, 64], gl.float32))
+    np.testing.assert_array_equal(out, np.where(np.arange(64) < widths[:, None, None], x, 0))
+
+
 @pytest.mark.parametrize("padding", ["zero", "nan"])
 def test_tma_pads_loads_and_clips_stores(backend, padding):
     @gluon.jit

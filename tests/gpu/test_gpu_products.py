@@ -22,12 +22,15 @@ MARKS = {
     "tma": "cp.async.bulk.tensor",
     "copy": "cp.async.c",
     "producer": "mbarrier.try_wait",
+    "own boxes": "mbarrier.inval",
+    "own map": "tensormap.replace",
     "flying": "wgmma.wait_group.sync.aligned 1",
 }
 
 
 def features(compiled):
-    return {name for name, text in MARKS.items() if text in compiled.asm["ptx"]}
+    found = {name for name, text in MARKS.items() if text in compiled.asm["ptx"]}
+    return found - {"producer"} if "own boxes" in found else found
 
 
 def whole_numbers(shape, dtype=np.float16, seed=0, largest=3):
@@ -203,6 +206,47 @@ def test_blocks_go_by_tma(backend, kind):
     a, b, c = whole_numbers((100, 80)), whole_numbers((48, 80)), np.zeros((100, 48), np.float32)
     assert features(through_blocks[(2, 2)](c, a, b, 100, 48, 80, kind)) == FULL_SPEED
     np.testing.assert_array_equal(c, product(a, b.T))
+
+
+@pytest.mark.parametrize("stages", [2, 3, 5])
+@pytest.mark.parametrize(
+    ("block", "copies"), [((64, 64, 64), set()), ((128, 16, 64), {"copy"})], ids=["boxes", "mixed"]
+)
+def test_a_loop_fetches_its_own_boxes(backend, monkeypatch, block, copies, stages):
+    monkeypatch.setenv("TILEC_DISABLE", "producer")
+    found = check_matmul((144, 80, 720), block, num_stages=stages)
+    assert found - {"flying"} == {"wgmma", "tma", "own boxes"} | copies
+
+
+@triton.jit
+def chain_of_groups(memory, starts, sizes, count):
+    """Each group's result is the next one's left operand, and all that describes them is in memory."""
+    for group in range(count):
+        m, k, stride = tl.load(sizes + 3 * group), tl.load(sizes + 3 * group + 1), tl.load(sizes + 3 * group + 2)
+        a, b, c = [memory + tl.load(starts + 3 * group + i) for i in (0, 1, 2)]
+        a_tiles = tl.make_tensor_descriptor(a, [m, k], [stride, 1], [64, 32])
+        b_tiles = tl.make_tensor_descriptor(b, [64, k], [stride, 1], [64, 32])
+        first_row, total = tl.program_id(0) * 64, tl.zeros((64, 64), tl.float32)
+        for done in range(-32, 96, 32):
+            total += tl.dot(a_tiles.load([first_row, done]), b_tiles.load([0, done]).T)
+        tl.make_tensor_descriptor(c, [128, 64], [64, 1], [64, 64]).store([first_row, 0], total.to(tl.float16))
+
+
+@pytest.mark.parametrize("last_rows", [0, 70])
+def test_a_kernel_writes_the_maps_that_the_host_cannot(backend, last_rows):
+    memory = np.full((5, 128, 96), 7, np.float16)
+    a, first_b = whole_numbers((128, 96), largest=1), whole_numbers((64, 96), seed=1, largest=1)
+    second_b = whole_numbers((64, 64), seed=2, largest=1)
+    memory[0], memory[1, :64] = a, first_b
+    memory[3].reshape(-1)[: 64 * 64] = second_b.reshape(-1)
+    starts = np.array([0, 1, 2, 2, 3, 4]) * memory[0].size
+    sizes = np.array([100, 83, 96, last_rows, 64, 64], np.int32)
+    found = features(chain_of_groups[(2,)](memory, starts, sizes, 2))
+    between = np.zeros((128, 64))
+    between[:100] = product(a[:100, :83], first_b[:, :83].T)
+    between[last_rows:] = 0
+    np.testing.assert_array_equal(memory[4].reshape(-1, 64)[:128], product(between, second_b.T))
+    assert found == {"wgmma", "tma", "own boxes", "own map", "flying"}
 
 
 @triton.jit

@@ -241,6 +241,7 @@ static const ExpansionRule rules[OP_COUNT] = {
     [OP_CONSTANT] =          {expand_unchanged},
     [OP_PROGRAM_ID] =        {expand_unchanged},
     [OP_PROGRAM_COUNT] =     {expand_unchanged},
+    [OP_SCRATCH] =           {expand_unchanged},
     [OP_ARANGE] =            {expand_arange},
     [OP_BROADCAST] =         {expand_broadcast},
     [OP_RESHAPE] =           {expand_reshape},

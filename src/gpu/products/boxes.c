@@ -1,4 +1,4 @@
-/* Turns loads and stores into TMA's boxes. The host encodes the map, so it must know the strides; everything
+/* Turns loads and stores into TMA's boxes. The host encodes the map if it knows the strides; everything
  * else about an access can be told to TMA by coordinates:
  *
  * - A bound that only the kernel knows. The map's extent is the tile's, and a tile with `live` rows starts at
@@ -7,6 +7,8 @@
  *   which together reach every aligned address from any base: TMA's sums wrap at 64 bits.
  *
  * So `a + rows[:, None] * k + columns[None, :]` under `rows < m` is one box, wherever `a` and `m` came from.
+ *
+ * A descriptor whose strides only the kernel knows has its map written by the kernel, before the loop.
  *
  * Offsets of 32 bits are taken not to wrap between the live elements of one tile. If they did, two neighbours
  * would lie 2^32 elements apart, on either side of the pointer. */
@@ -413,20 +415,23 @@ static int axis_at(const Recovery *recovery, const Box *box, int index)
     return index == rank_of(recovery) - 1 ? box->contiguous_axis : index + (index >= box->contiguous_axis);
 }
 
+static bool assume_stride(Recovery *recovery, Value *stride)
+{
+    int bytes = dtype_bytes(recovery->type->dtype);
+    return assume_between(recovery, stride, VECTOR_BYTES / bytes, ((int64_t)1 << STRIDE_LIMIT_BITS) / bytes - 1);
+}
+
 /* Gives the map, or NULL, and the coordinates in it. */
 static Value *build_map(Recovery *recovery, Box *box, Value **corner)
 {
     Builder *builder = recovery->builder;
     const Type *type = recovery->type;
-    int rank = type->rank, bytes = dtype_bytes(type->dtype), shape[FLOATING_AXES + MAX_RANK] = {1, 1};
+    int rank = type->rank, shape[FLOATING_AXES + MAX_RANK] = {1, 1};
     BoxAxis axes[FLOATING_AXES + MAX_RANK];
     for (int i = 0; i < rank; i++) {
         int axis = axis_at(recovery, box, i);
         Value *stride = box->axes[axis].stride;
-        int64_t longest = ((int64_t)1 << STRIDE_LIMIT_BITS) / bytes - 1;
-        if (stride == NULL ||
-            !(i == rank - 1 ? is_constant(stride, 1)
-                            : assume_between(recovery, stride, VECTOR_BYTES / bytes, longest)) ||
+        if (stride == NULL || !(i == rank - 1 ? is_constant(stride, 1) : assume_stride(recovery, stride)) ||
             !settle_axis(recovery, box, &box->axes[axis], type->shape[axis]))
             return NULL;
         axes[FLOATING_AXES + i] = box->axes[axis];
@@ -451,6 +456,55 @@ static Value *build_map(Recovery *recovery, Box *box, Value **corner)
     if (!find_tensor_map_format(descriptor, &(TensorMapFormat){0}))
         return NULL;
     return build_tensor_map(builder, descriptor, base, extents, strides, false);
+}
+
+static bool fits_coordinate(const Recovery *recovery, const Value *integer)
+{
+    const Facts *facts = facts_of(recovery->facts, integer);
+    return facts->range.low >= INT32_MIN && facts->range.high <= INT32_MAX;
+}
+
+/* The strides that the host does not know are taken to be as a descriptor promises. */
+static bool needs_map_in_kernel(Recovery *recovery, BlockAccess access)
+{
+    bool is_known = true, fits = is_constant(access.value, 0) && is_constant(access.strides[access.rank - 1], 1);
+    for (int i = 0; i < access.rank; i++) {
+        Value *stride = rewritten(&recovery->rewriter, access.strides[i]);
+        is_known &= is_known_at_launch(stride) && is_known_at_launch(access.extents[i]);
+        fits &= fits_coordinate(recovery, access.extents[i]) && fits_coordinate(recovery, access.offsets[i]) &&
+                (i == access.rank - 1 || !is_known_at_launch(stride) || assume_stride(recovery, stride));
+    }
+    return fits && !is_known;
+}
+
+/* A map is never empty, so a descriptor that is gets coordinates beyond its one element. */
+static Value *build_map_in_kernel(Recovery *recovery, Box *box, Value **corner)
+{
+    Builder *builder = recovery->builder;
+    const Type *type = recovery->type;
+    BlockAccess access = block_access_of(recovery->access);
+    const Type *descriptor =
+        descriptor_type(builder->context, type, layout_for_operand(builder->context, type, type->rank - 1));
+    if (!find_tensor_map_format(descriptor, &(TensorMapFormat){0}) || !needs_map_in_kernel(recovery, access))
+        return NULL;
+    *box = (Box){rewritten(&recovery->rewriter, access.base), .contiguous_axis = type->rank - 1};
+    int inside = builder->cursors.count, outside = depth_outside_loops(builder, box->address);
+    Value *extents[MAX_RANK], *strides[MAX_RANK];
+    for (int i = 0; i < type->rank; i++) {
+        extents[i] = rewritten(&recovery->rewriter, access.extents[i]);
+        strides[i] = rewritten(&recovery->rewriter, access.strides[i]);
+        outside = MAX(outside, depth_outside_loops(builder, extents[i]));
+        outside = MAX(outside, depth_outside_loops(builder, strides[i]));
+        Value *start = build_cast(builder, rewritten(&recovery->rewriter, access.offsets[i]), DTYPE_I32);
+        corner[i] = build_select(builder, build_with_integer(builder, OP_LE, extents[i], 0),
+                                 build_i32(builder, type->shape[i]), start);
+    }
+    if (outside == inside)
+        return NULL;
+    builder->cursors.count = outside;
+    Value *map = build_tensor_map(builder, descriptor, box->address, extents, strides, false);
+    builder->cursors.count = inside;
+    return map;
 }
 
 /* ---- Accesses ---- */
@@ -504,8 +558,11 @@ static bool recover_box(Rewriter *rewriter, const Op *op)
         return false;
     Box box = {0};
     Value *operands[2 + TENSOR_MAP_MAX_RANK];
-    if (!(is_block_access(op) ? find_box_of_block : find_box_of_pointers)(recovery, &box) ||
-        (operands[1] = build_map(recovery, &box, operands + 2)) == NULL)
+    bool is_box = (is_block_access(op) ? find_box_of_block : find_box_of_pointers)(recovery, &box);
+    operands[1] = is_box ? build_map(recovery, &box, operands + 2) : NULL;
+    if (operands[1] == NULL && op->opcode == OP_BLOCK_LOAD && op->attributes.memory.from_descriptor)
+        operands[1] = build_map_in_kernel(recovery, &box, operands + 2);
+    if (operands[1] == NULL)
         return false;
     operands[0] = box.address;
     if (recovery->stores)

@@ -108,16 +108,6 @@ static int k_axis_of(const Op *dot, int index)
     return dot->operands[index]->type->rank - 1 - index;
 }
 
-/* The number of cursors that leaves the builder outside every loop in which `value` does not change. */
-static int depth_outside_loops(const Builder *builder, const Value *value)
-{
-    int count = builder->cursors.count;
-    for (int depth = count - 1; builder->cursors.items[depth].block != value_block(value); depth--)
-        if (builder->cursors.items[depth].block->kind == BLOCK_LOOP)
-            count = depth;
-    return count;
-}
-
 /* Writes an operand to a buffer of its own, once for all the products that take it so. */
 static Value *stage(Operands *operands, const Op *dot, int index, bool is_fenced)
 {

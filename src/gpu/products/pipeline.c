@@ -8,8 +8,14 @@
  *         the body, with the buffers of iteration i
  *
  * If iteration i - 1 may still have a product in flight, the fetch goes after the body and a second
- * barrier. */
+ * barrier.
+ *
+ * Boxes are fetched by one thread, and are waited for at an mbarrier for each slot. A loop with no other
+ * streams needs only the barrier before its fetch. */
+#include "base/bits.h"
 #include "gpu/products/streams.h"
+
+enum { BOX_ALIGNMENT = 128, LEAST_BOX_BYTES_PER_WARP = 2048 };
 
 typedef struct Pipeline {
     const Op *loop;
@@ -17,6 +23,9 @@ typedef struct Pipeline {
     StreamList streams;
     Slice *slice;
     Value **rings; /* one for each stream */
+    Value *full;   /* an mbarrier for each slot, if there are boxes */
+    int box_bytes; /* of one iteration */
+    bool has_copies, follows_stores, fetches_late;
     Value *count, *slot;
     bool is_fetching;
 } Pipeline;
@@ -27,6 +36,7 @@ typedef struct Pipeliner {
     FactTable *facts;
     const AliasTable *aliases;
     Pipeline *current;
+    int stray_boxes; /* those that no pipeline has taken */
 } Pipeliner;
 
 static Value *build_next_slot(Builder *builder, Value *slot, int step, int stages)
@@ -48,6 +58,9 @@ static void fetch(Rewriter *rewriter, Pipeline *pipeline, Value *iteration, Valu
     pipeline->slot = slot;
 
     Block *fetching = build_block(builder, BLOCK_BRANCH);
+    if (pipeline->full != NULL)
+        build_mbarrier_arrive(builder, build_index_buffer(builder, pipeline->full, slot), NULL,
+                              (SyncAttributes){.count = 1, .bytes = pipeline->box_bytes});
     rewrite_as(rewriter, loop->blocks[0]->arguments.items[0], iteration);
     for (int i = 0, k = 0; i < loop->result_count; i++)
         if (pipeline->slice->values[loop->results[i]->id])
@@ -67,7 +80,8 @@ static void fetch(Rewriter *rewriter, Pipeline *pipeline, Value *iteration, Valu
     Value *exists = build_binary(builder, OP_LT, build_cast(builder, iteration, as_unsigned),
                                  build_cast(builder, pipeline->count, as_unsigned));
     *ahead = (ValueList){build_if(builder, exists, fetching, finished)->results, ahead->count, ahead->count};
-    build_commit(builder, QUEUE_COPIES);
+    if (pipeline->has_copies)
+        build_commit(builder, QUEUE_COPIES);
 
     rewriter->replacements = replacements;
     pipeline->is_fetching = false;
@@ -82,6 +96,30 @@ static bool is_inside_loop(const Op *op)
     return false;
 }
 
+static void build_barrier(Builder *builder)
+{
+    build_effect(builder, OP_BARRIER, 0, NULL, NO_ATTRIBUTES);
+}
+
+/* TMA sees the mbarriers, and what the program has stored, only after a fence. */
+static void open_mbarriers(Builder *builder, Pipeline *pipeline)
+{
+    pipeline->full = build_allocate(builder, mbarrier_type(builder->context, pipeline->stages),
+                                    (Allocation){.synchronised_by_hand = true});
+    for (int slot = 0; slot < pipeline->stages; slot++)
+        build_mbarrier_init(builder, build_index_buffer(builder, pipeline->full, build_i32(builder, slot)), 1);
+    build_effect(builder, OP_ASYNC_FENCE, 0, NULL, (Attributes){.sync.is_global = pipeline->follows_stores});
+    build_barrier(builder);
+}
+
+static void close_mbarriers(Builder *builder, const Pipeline *pipeline)
+{
+    build_barrier(builder);
+    for (int slot = 0; slot < pipeline->stages; slot++)
+        build_mbarrier_invalidate(builder,
+                                  build_index_buffer(builder, pipeline->full, build_i32(builder, slot)));
+}
+
 /* Gives the slice's values as they are after the first S - 1 iterations. */
 static ValueList build_prologue(Rewriter *rewriter, Pipeline *pipeline)
 {
@@ -94,8 +132,10 @@ static ValueList build_prologue(Rewriter *rewriter, Pipeline *pipeline)
             build_allocate(builder, buffer_type(builder->context, one, one->layout, pipeline->stages),
                            (Allocation){.synchronised_by_hand = true});
     }
-    if (is_inside_loop(loop)) /* other warps may still be reading the rings from last time */
-        build_effect(builder, OP_BARRIER, 0, NULL, NO_ATTRIBUTES);
+    if (pipeline->box_bytes > 0)
+        open_mbarriers(builder, pipeline);
+    else if (is_inside_loop(loop)) /* other warps may still be reading the rings from last time */
+        build_barrier(builder);
 
     ValueList initial = {0};
     for (int i = 0; i < loop->result_count; i++)
@@ -121,46 +161,76 @@ static bool yields_warpgroup_product(const Function *function, GpuTarget target,
     return false;
 }
 
-/* The new loop carries the old one's values, then those that are ahead, then the slot. */
-static void build_pipeline(Rewriter *rewriter, Pipeline *pipeline, bool fetches_late)
+/* `lap` is the parity of how often the ring has been gone round. Gives what the old loop yields. */
+static Value **build_iteration(Rewriter *rewriter, Pipeline *pipeline, Value *const *arguments, Value *lap,
+                               ValueList *ahead)
+{
+    Builder *builder = &rewriter->builder;
+    int stages = pipeline->stages;
+    Value *iteration = build_with_integer(builder, OP_ADD, arguments[0], stages - 1);
+    Value *free_slot = build_next_slot(builder, pipeline->slot, stages - 1, stages);
+    if (pipeline->has_copies)
+        build_wait(builder, QUEUE_COPIES, stages - 2, 0, NULL);
+    if (pipeline->has_copies || !pipeline->fetches_late)
+        build_barrier(builder);
+    if (!pipeline->fetches_late)
+        fetch(rewriter, pipeline, iteration, free_slot, ahead);
+    if (pipeline->full != NULL)
+        build_mbarrier_wait(builder, build_index_buffer(builder, pipeline->full, pipeline->slot), lap, NULL);
+    Value **yielded = rewrite_inline(rewriter, pipeline->loop->blocks[0], arguments);
+    builder->span = pipeline->loop->span;
+    if (pipeline->fetches_late) {
+        build_barrier(builder);
+        fetch(rewriter, pipeline, iteration, free_slot, ahead);
+    }
+    return yielded;
+}
+
+/* The new loop carries the old one's values, then those that are ahead, then the slot and the lap. */
+static void build_pipeline(Rewriter *rewriter, Pipeline *pipeline)
 {
     Builder *builder = &rewriter->builder;
     const Op *loop = pipeline->loop;
-    int stages = pipeline->stages, own = loop->result_count;
     ValueList ahead = build_prologue(rewriter, pipeline);
-    int count = own + ahead.count + 1;
+    int own = loop->result_count, slot_index = own + ahead.count, count = slot_index + 2;
     Value **values = NEW_ARRAY(builder->context, Value *, count);
-    for (int i = 0; i < count - 1; i++)
+    for (int i = 0; i < slot_index; i++)
         values[i] = i < own ? rewritten(rewriter, loop_initial(loop, i)) : ahead.items[i - own];
-    values[count - 1] = build_i32(builder, 0);
+    values[slot_index] = values[slot_index + 1] = build_i32(builder, 0);
 
     Block *body = build_loop_body(builder, pipeline->count, count, values);
-    ahead.items = body->arguments.items + 1 + own;
-    pipeline->slot = body->arguments.items[count];
-    Value *iteration = build_with_integer(builder, OP_ADD, body->arguments.items[0], stages - 1);
-    Value *free_slot = build_next_slot(builder, pipeline->slot, stages - 1, stages);
-    build_wait(builder, QUEUE_COPIES, stages - 2, 0, NULL);
-    build_effect(builder, OP_BARRIER, 0, NULL, NO_ATTRIBUTES);
-    if (!fetches_late)
-        fetch(rewriter, pipeline, iteration, free_slot, &ahead);
-    Value **yielded = rewrite_inline(rewriter, loop->blocks[0], body->arguments.items);
-    builder->span = loop->span;
-    if (fetches_late) {
-        build_effect(builder, OP_BARRIER, 0, NULL, NO_ATTRIBUTES);
-        fetch(rewriter, pipeline, iteration, free_slot, &ahead);
-    }
+    Value **carried = body->arguments.items + 1, *lap = carried[slot_index + 1];
+    ahead.items = carried + own;
+    pipeline->slot = carried[slot_index];
+    Value **yielded = build_iteration(rewriter, pipeline, body->arguments.items, lap, &ahead);
     Value **next = NEW_ARRAY(builder->context, Value *, count);
-    for (int i = 0; i < count - 1; i++)
+    for (int i = 0; i < slot_index; i++)
         next[i] = i < own ? yielded[i] : ahead.items[i - own];
-    next[count - 1] = build_next_slot(builder, pipeline->slot, 1, stages);
+    next[slot_index] = build_next_slot(builder, pipeline->slot, 1, pipeline->stages);
+    Value *wraps = build_with_integer(builder, OP_EQ, next[slot_index], 0);
+    next[slot_index + 1] = build_select(builder, wraps, build_with_integer(builder, OP_XOR, lap, 1), lap);
     build_yield(builder, count, next);
 
     const Op *pipelined =
         build_for(builder, pipeline->count, values, body,
-                  (Attributes){.loop = {.unroll_factor = 1, .keeps_last_stage = fetches_late}});
+                  (Attributes){.loop = {.unroll_factor = 1, .keeps_last_stage = pipeline->fetches_late}});
+    if (pipeline->full != NULL)
+        close_mbarriers(builder, pipeline);
     build_effect(builder, OP_KEEP_BUFFER, pipeline->streams.count, pipeline->rings, NO_ATTRIBUTES);
     for (int i = 0; i < own; i++)
         rewrite_as(rewriter, loop->results[i], pipelined->results[i]);
+}
+
+/* Whether the program may have written, before this run of the loop, what the loop reads. */
+static bool follows_stores(const AliasTable *aliases, const Op *loop)
+{
+    Origins reads = accesses_of(aliases, loop).reads, writes = 0;
+    for (const Op *op = loop; op != NULL; op = op->parent->parent) {
+        writes |= op != loop && is_loop(op) ? accesses_of(aliases, op).writes : 0;
+        for (const Op *earlier = op->previous; earlier != NULL; earlier = earlier->previous)
+            writes |= accesses_of(aliases, earlier).writes;
+    }
+    return may_overlap(aliases, reads, writes);
 }
 
 static bool try_pipeline(Rewriter *rewriter, const Op *loop)
@@ -178,12 +248,32 @@ static bool try_pipeline(Rewriter *rewriter, const Op *loop)
     pipeline.slice = settle_streams(&territory, &pipeline.streams);
     if (pipeline.streams.count == 0)
         return false;
+    for (int i = 0; i < pipeline.streams.count; i++) {
+        int bytes = box_bytes(&pipeline.streams.items[i]);
+        pipeline.box_bytes += bytes;
+        pipeline.has_copies |= bytes == 0;
+        pipeliner->stray_boxes -= bytes > 0;
+    }
+    pipeline.follows_stores = pipeline.box_bytes > 0 && follows_stores(pipeliner->aliases, loop);
+    pipeline.fetches_late =
+        pipeline.stages > 2 && yields_warpgroup_product(rewriter->old, pipeliner->target, loop);
     pipeline.count = rewritten(rewriter, loop->operands[0]);
     pipeliner->current = &pipeline;
-    build_pipeline(rewriter, &pipeline,
-                   pipeline.stages > 2 && yields_warpgroup_product(rewriter->old, pipeliner->target, loop));
+    build_pipeline(rewriter, &pipeline);
     pipeliner->current = NULL;
     return true;
+}
+
+static void pass_stream(Rewriter *rewriter, const Pipeline *pipeline, const Stream *stream)
+{
+    Builder *builder = &rewriter->builder;
+    Value *buffer =
+        build_index_buffer(builder, pipeline->rings[stream - pipeline->streams.items], pipeline->slot);
+    if (!pipeline->is_fetching)
+        read_stream(rewriter, stream, buffer);
+    else
+        start_copy(rewriter, stream, buffer,
+                   pipeline->full ? build_index_buffer(builder, pipeline->full, pipeline->slot) : NULL);
 }
 
 static bool pipeline_op(Rewriter *rewriter, const Op *op)
@@ -193,9 +283,7 @@ static bool pipeline_op(Rewriter *rewriter, const Op *op)
         return try_pipeline(rewriter, op);
     const Stream *stream = find_stream(&pipeline->streams, op);
     if (stream != NULL) {
-        Value *ring = pipeline->rings[stream - pipeline->streams.items];
-        (pipeline->is_fetching ? start_copy : read_stream)(
-            rewriter, stream, build_index_buffer(&rewriter->builder, ring, pipeline->slot));
+        pass_stream(rewriter, pipeline, stream);
         return true;
     }
     if (!pipeline->is_fetching || op->parent->kind == BLOCK_COMBINER)
@@ -208,8 +296,43 @@ static bool pipeline_op(Rewriter *rewriter, const Op *op)
 
 Function *pipeline_loops(const Function *function, GpuTarget target, int stage_limit)
 {
-    Pipeliner pipeliner = {target, stage_limit, find_facts(function), find_origins(function)};
+    Pipeliner pipeliner = {target, stage_limit, find_facts(function), find_origins(function),
+                           .stray_boxes = count_boxes(function)};
     Function *pipelined = rewrite_function(function, pipeline_op, &pipeliner);
     pipelined->level = LEVEL_LAYOUTS;
-    return pipelined;
+    return pipeliner.stray_boxes == 0 ? pipelined : NULL;
+}
+
+typedef struct LoadSearch {
+    const Function *function;
+    GpuTarget target;
+    Map loads;
+} LoadSearch;
+
+/* A box takes more instructions than one or two copies for each thread, unless those need a block's masks. */
+static bool is_worth_a_box(const Function *function, const Op *load)
+{
+    const Type *tile = load->results[0]->type;
+    int per_warp = load->opcode == OP_LOAD ? LEAST_BOX_BYTES_PER_WARP : 0;
+    return element_count(tile) * dtype_bytes(tile->dtype) >=
+           MAX(BOX_ALIGNMENT, per_warp * function->options.warp_count);
+}
+
+static void note_loads(Op *op, void *state)
+{
+    LoadSearch *search = state;
+    if (unit_of(search->function, search->target, op) != UNIT_WARPGROUP ||
+        stages_of(search->function, op->parent->parent, 2) < 2)
+        return;
+    FOR_EACH_OP (other, op->parent)
+        if (is_load(other) && is_worth_a_box(search->function, other))
+            map_put_pointer(search->function->context, &search->loads, other, other);
+}
+
+Function *box_staged_loads(const Function *function, GpuTarget target, Plan *plan, const Launch *launch)
+{
+    LoadSearch search = {function, target};
+    walk_ops(function->body, note_loads, &search);
+    Function *boxed = search.loads.count > 0 ? recover_boxes(function, &search.loads, plan, launch) : NULL;
+    return boxed != NULL && count_boxes(boxed) > 0 ? boxed : NULL;
 }

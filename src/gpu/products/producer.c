@@ -65,11 +65,6 @@ typedef struct Split {
 
 /* ---- Choosing the streams ---- */
 
-static bool is_load(const Op *op)
-{
-    return op != NULL && (op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD || op->opcode == OP_BOX_LOAD);
-}
-
 /* The loads of a staged loop with a product, and those from outside that the product reads. */
 static void note_candidates(Op *op, void *state)
 {
@@ -98,13 +93,11 @@ static void find_candidates(Split *split, const Function *function)
 typedef struct Collection {
     Split *split;
     FactTable *facts;
-    int box_count;
 } Collection;
 
 static void collect_stream(Op *op, void *state)
 {
     Collection *collection = state;
-    collection->box_count += op->opcode == OP_BOX_LOAD;
     if (map_get_pointer(&collection->split->candidates, op) != NULL)
         add_if_stream(collection->split->context, collection->facts, op, &collection->split->streams);
 }
@@ -215,12 +208,11 @@ static void join_batch(Split *split, const Stream *stream, Share *share)
         *share->batch = (Batch){stream->load, .release_after = reader.last};
         LIST_PUSH(split->context, &split->batches, share->batch);
     }
-    bool is_box = stream->load->opcode == OP_BOX_LOAD;
     share->first_chunk = share->batch->chunks;
     share->batch->last = stream->load;
     share->batch->chunks += (int)divide_up(buffer_bytes(stream->buffer), CHUNK_BYTES);
-    share->batch->box_bytes += is_box ? (int)buffer_bytes(stream->buffer) : 0;
-    *(is_box ? &split->has_boxes : &split->has_copies) = true;
+    share->batch->box_bytes += box_bytes(stream);
+    *(box_bytes(stream) > 0 ? &split->has_boxes : &split->has_copies) = true;
 }
 
 static bool comes_before(const Op *op, const Op *other)
@@ -271,16 +263,17 @@ static bool plan_split(Split *split)
     find_territory(split);
     split->slice = settle_streams(&split->territory, &split->streams);
     split->shares = NEW_ARRAY(split->context, Share, split->streams.count);
+    int stray_boxes = count_boxes(split->function);
     for (int i = 0; i < split->streams.count; i++) {
         join_batch(split, &split->streams.items[i], &split->shares[i]);
-        collection.box_count -= split->streams.items[i].load->opcode == OP_BOX_LOAD;
+        stray_boxes -= split->streams.items[i].load->opcode == OP_BOX_LOAD;
     }
     bool runs_ahead = false;
     for (int i = 0; i < split->batches.count; i++) {
         choose_ring(split, i);
         runs_ahead |= split->rings.items[split->batches.items[i]->ring].depth > 1;
     }
-    return runs_ahead && collection.box_count == 0 && !(split->least_unit == UNIT_WARP && split->has_copies);
+    return runs_ahead && stray_boxes == 0 && !(split->least_unit == UNIT_WARP && split->has_copies);
 }
 
 /* Gives the rings whatever shared memory is left. Says whether that is enough. */
@@ -353,12 +346,7 @@ static void produce(Rewriter *rewriter, const Split *split, const Stream *stream
     Value *full = build_index_buffer(builder, split->rings.items[batch->ring].full, batch->slot);
     if (load == batch->first && split->has_boxes)
         build_mbarrier_arrive(builder, full, NULL, (SyncAttributes){.count = 1, .bytes = batch->box_bytes});
-    if (load->opcode == OP_BOX_LOAD) {
-        Value **operands = rewritten_operands(rewriter, load);
-        build_tensor_load(builder, buffer, NULL, operands[1], operands + 2, full);
-    } else {
-        start_copy(rewriter, stream, buffer);
-    }
+    start_copy(rewriter, stream, buffer, full);
     if (load == batch->last && split->has_copies)
         build_mbarrier_arrive_after_copies(builder, full, true);
 }

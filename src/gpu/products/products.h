@@ -45,7 +45,10 @@ typedef struct Feeding {
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch);
 
-/* Otherwise, each loop starts its own loads some iterations ahead. */
+/* Makes boxes of what loads it can in the staged loops of warpgroups' products. NULL if of none. */
+Function *box_staged_loads(const Function *function, GpuTarget target, Plan *plan, const Launch *launch);
+
+/* Without a producer, each loop starts its own loads some iterations ahead. NULL if a box cannot be. */
 Function *pipeline_loops(const Function *function, GpuTarget target, int stage_limit);
 
 /* Chooses instructions and layouts, puts operands where those want them, and waits as late as it can. */

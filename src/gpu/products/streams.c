@@ -82,11 +82,19 @@ const Stream *find_stream(const StreamList *streams, const Op *op)
     return NULL;
 }
 
-void start_copy(Rewriter *rewriter, const Stream *stream, Value *buffer)
+int box_bytes(const Stream *stream)
+{
+    return stream->load->opcode == OP_BOX_LOAD ? (int)buffer_bytes(stream->buffer) : 0;
+}
+
+void start_copy(Rewriter *rewriter, const Stream *stream, Value *buffer, Value *full)
 {
     Value **operands = rewritten_operands(rewriter, stream->load);
-    build_effect(&rewriter->builder, OP_COPY_TO_BUFFER, VALUES(operands[0], operands[1], buffer),
-                 stream->load->attributes);
+    if (stream->load->opcode == OP_BOX_LOAD)
+        build_tensor_load(&rewriter->builder, buffer, NULL, operands[1], operands + 2, full);
+    else
+        build_effect(&rewriter->builder, OP_COPY_TO_BUFFER, VALUES(operands[0], operands[1], buffer),
+                     stream->load->attributes);
 }
 
 /* A copy leaves zeros in masked lanes. */
@@ -134,6 +142,18 @@ static void note_lone_store(Op *op, void *state)
 void add_lone_stores(const Function *function, Map *candidates)
 {
     walk_ops(function->body, note_lone_store, &(StoreSearch){function, find_origins(function), candidates});
+}
+
+static void note_box(Op *op, void *count)
+{
+    *(int *)count += op->opcode == OP_BOX_LOAD;
+}
+
+int count_boxes(const Function *function)
+{
+    int count = 0;
+    walk_ops(function->body, note_box, &count);
+    return count;
 }
 
 static void add_allocation(Op *op, void *total)

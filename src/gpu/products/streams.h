@@ -14,6 +14,11 @@ typedef struct Stream {
 
 typedef LIST(Stream) StreamList;
 
+static inline bool is_load(const Op *op)
+{
+    return op != NULL && (op->opcode == OP_LOAD || op->opcode == OP_BLOCK_LOAD || op->opcode == OP_BOX_LOAD);
+}
+
 /* How many tiles of each stream a loop asks to have in shared memory; 1 for any other op, or a loop with no
  * product. */
 int stages_of(const Function *function, const Op *loop, int limit);
@@ -27,12 +32,18 @@ Slice *settle_streams(const Territory *territory, StreamList *streams);
 /* NULL if the op is not among them. */
 const Stream *find_stream(const StreamList *streams, const Op *op);
 
-/* The two ends of a stream of plain loads. The second says what the load's result becomes. */
-void start_copy(Rewriter *rewriter, const Stream *stream, Value *buffer);
+/* What a box brings; 0 for a stream of plain loads. */
+int box_bytes(const Stream *stream);
+
+/* The two ends of a stream. A box counts its bytes off at the mbarrier `full`. The second says what the load's
+ * result becomes. */
+void start_copy(Rewriter *rewriter, const Stream *stream, Value *buffer, Value *full);
 void read_stream(Rewriter *rewriter, const Stream *stream, Value *buffer);
 
 /* Adds the large stores that lie in a loop round a loop with a product, and that alone touch their memory. */
 void add_lone_stores(const Function *function, Map *candidates);
+
+int count_boxes(const Function *function);
 
 /* The sum of all `allocate` ops. */
 int64_t allocated_bytes(const Function *function);

@@ -303,7 +303,6 @@ static const char *const fixed_forms[OP_COUNT] = {
     [OP_WARP_BARRIER] = "bar.warp.sync -1;",
     [OP_BALLOT] = "vote.sync.ballot.b32 $0,$1,-1;",
     [OP_ELECT] = "elect.sync _|$0,-1;",
-    [OP_ASYNC_FENCE] = "fence.proxy.async.shared::cta;",
 };
 
 static bool print_register_op(Printer *printer, const Op *op)
@@ -321,6 +320,9 @@ static bool print_register_op(Printer *printer, const Op *op)
              : op->opcode == OP_PROGRAM_ID ? "ctaid"
                                            : "nctaid",
              axes[op->attributes.axis]);
+        return true;
+    case OP_ASYNC_FENCE:
+        emit(printer, "fence.proxy.async$s;", op->attributes.sync.is_global ? "" : ".shared::cta");
         return true;
     case OP_SPACE_BASE:
         emit(printer, "mov.u32 $0,$$$s;", space_names[op->attributes.access.space]);
