@@ -112,13 +112,13 @@ static void advance_tiles(Lowering *lowering, const Op *loop)
         pending[i] = false;
     }
     for (int i = 0; i < loop->result_count; i++) {
-        const Value *result = loop->results[i];
-        const View *view = lowering->views[result->id];
         if (copies[i] == NULL)
             continue;
-        lowering->views[result->id] = copies[i];
-        store_tile(lowering, result, view);
-        lowering->views[result->id] = view;
+        const Value *next = loop_next(loop, i); /* more of it may be needed than of the loop's result */
+        const View *own = lowering->views[next->id];
+        lowering->views[next->id] = copies[i];
+        store_tile(lowering, next, lowering->views[loop->results[i]->id]);
+        lowering->views[next->id] = own;
     }
 }
 

@@ -151,8 +151,8 @@ Value *read_view(const Scope *scope, const View *view, const Type *type, const R
     if (run->axis == NO_AXIS)
         return build_load(lowering->builder, address, NULL, NULL, (MemoryAttributes){0});
     int64_t stride = view->strides[run->axis];
-    if (is_short_stride(stride))
-        return load_strided(lowering, address, (int)stride, NULL, NULL);
+    if (is_short_stride(stride)) /* a borrowed row may end where its tensor does */
+        return load_strided(lowering, address, (int)stride, view->rows != NULL ? scope->active : NULL, NULL);
     return build_load(lowering->builder, spread_pointers(lowering, address, stride), scope->active, NULL,
                       (MemoryAttributes){0});
 }

@@ -102,8 +102,9 @@ def dot(a, b, acc=None, out_dtype=None, input_precision=None):
     start = 0 if acc is None else data_of(acc, dtype).astype(float)
     require(max(abs(left).max(), abs(right).max()) <= 256, "a factor that tensor cores would round")
     tightest = DTYPES["float16"] if is_float(a.dtype) and a.dtype.itemsize == 1 else dtype
-    require_exact(abs(left) @ abs(right) + abs(start), [left, right, np.asarray(start)], tightest)
-    return Tile((left @ right + start).astype(np.int64).astype(dtype))
+    magnitudes = abs(left) @ abs(right) + abs(start)
+    require_exact(magnitudes, [left, right, np.asarray(start)], tightest)
+    return Tile((left @ right + start).astype(np.int64).astype(dtype), magnitudes)
 
 
 def gather(x, index, axis):

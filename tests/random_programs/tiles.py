@@ -72,15 +72,16 @@ def multiply(left, right):
 class Tile:
     may_fuse = False  # whether the compiler may leave a product unrounded
 
-    def __init__(self, data):
+    def __init__(self, data, magnitudes=None):
         self.data = np.asarray(data)
+        self.magnitudes = magnitudes  # of a matrix product's terms, among which an addend may be summed
 
     dtype = property(lambda self: self.data.dtype)
     shape = property(lambda self: self.data.shape)
 
     def to(self, dtype, bitcast=False):
         if not bitcast:
-            return Tile(convert(self.data, dtype))
+            return self if dtype == self.dtype else Tile(convert(self.data, dtype))
         require(dtype.itemsize == self.dtype.itemsize, "a bitcast between widths")
         if is_float(self.dtype):
             require(getattr(self, "is_canonical", False), "the bits of a NaN or of a zero")
@@ -108,6 +109,10 @@ def define(name, function, reflects=True):
         if not isinstance(other, Tile | int | float):
             return NotImplemented
         require(self.dtype != bool or name in ("and", "or", "xor", "eq", "ne"), "arithmetic on bools")
+        for product, addend in ((self, other), (other, self)) if name == "add" else ():
+            if getattr(product, "magnitudes", None) is not None:
+                terms = data_of(addend, self.dtype)
+                require_exact(product.magnitudes + abs(terms.astype(float)), [terms], self.dtype)
         return Tile(function(self.data, data_of(other, self.dtype)))
 
     setattr(Tile, f"__{name}__", forward)
