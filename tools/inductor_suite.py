@@ -47,7 +47,8 @@ def write_log(path: Path, test: str, outcome: str, detail: str) -> None:
 def sample(options: argparse.Namespace) -> dict[str, unittest.TestCase]:
     warnings.simplefilter("ignore")
     config: Any = import_module("torch._inductor.config")
-    config.cpu_backend, config.compile_threads = options.cpu_backend, 1
+    config.cpu_backend = options.cpu_backend if options.device == "cpu" else "cpp"
+    config.compile_threads = 1
     config.cpp.vec_isa_ok, config.cpp_cache_precompile_headers = (
         True,
         False,

@@ -38,7 +38,7 @@ READS_TEXT = re.compile(r"\basm\b|ptx|ttir|ttgir|llir|\bIR\b")
 TEXT_ERRORS = (AssertionError, LookupError, ValueError)
 
 # Where such a statement is not the first to fail.
-READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_override_arch"}
+READS_TEXT_TOO = {"test_poison_return", "test_enable_reflect_ftz", "test_override_arch", "test_unroll_attr"}
 
 # These expect an error where tilec runs the kernel on purpose: see docs/compatibility.md.
 EXPECTS_REFUSAL = re.compile(

@@ -48,6 +48,17 @@ def test_pytorch_learns_exactly_what_is_written(device):
         assert written == expected
 
 
+def test_scalars_that_come_as_constants_are_no_arguments_and_hide_no_store(backend):
+    """PyTorch 2.11 declares a kernel so."""
+    signature = dict(x="*fp32", unused="*fp32", n="i32", out="*fp32", count="*fp32", BLOCK="constexpr")
+    operations = []
+    source = triton.compiler.ASTSource(scale_and_count, signature, {"n": 0, "BLOCK": 4})
+    source.make_ir(None, None, None, None, None).walk(operations.append)
+    arguments = operations[0].get_block().arguments
+    stored = [arguments.index(each.operand) for each in operations if each.name == "tt.store"]
+    assert (len(arguments), stored) == (4, [2, 3])
+
+
 def test_own_kernel_among_generated_ones(device, inductor):
     def model(x, count):
         out = torch.empty_like(x)

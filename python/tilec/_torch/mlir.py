@@ -108,8 +108,17 @@ class Operation(NamedTuple):
 
 class Module:
     def __init__(self, source: ASTSource) -> None:
+        """PyTorch 2.11 gives every scalar as a constant, with a stand-in's value if it is symbolic. The answer
+        must hold for any."""
         self.source = source
-        self.writes = source.load({"_target": "interp"}, "cpu").writes
+        names = source.fn.arg_names
+        constants = {
+            path: value
+            for path, value in source.constants.items()
+            if not isinstance(value, (int, float)) or source.signature[names[path[0]]] == "constexpr"
+        }
+        general = type(source)(source.fn, source.signature, constants, source.attrs)
+        self.writes = general.load({"_target": "interp"}, "cpu").writes
 
     def verify(self) -> bool:
         return True
@@ -119,10 +128,11 @@ class Module:
             visit(operation)
 
     def _operations(self) -> Iterator[Operation]:
-        """Inner ones first. As in Triton, a descriptor is followed by its strides and sizes."""
+        """Inner ones first. As in Triton, constants are no arguments, and a descriptor is followed by its
+        strides and sizes."""
         body = Block()
         for name, declared in self.source.signature.items():
-            if declared == "constexpr":
+            if declared == "constexpr" or (self.source.fn.arg_names.index(name),) in self.source.constants:
                 continue
             body.arguments.append(argument := Entity())
             if "tensordesc" in declared:
