@@ -21,7 +21,10 @@ def _check_product(a, b, acc, version):
     assert a.dtype == b.dtype or (a.dtype.is_fp8() and b.dtype.is_fp8()), (
         f"'a' is {a.dtype}, but 'b' is {b.dtype}"
     )
-    assert acc.dtype.is_int32() if a.dtype.is_int8() else a.dtype.is_floating() and acc.dtype.is_floating(), (
+    are_floats = (
+        a.dtype.is_floating() and acc.dtype.is_floating() and a.dtype.is_fp64() == acc.dtype.is_fp64()
+    )
+    assert acc.dtype.is_int32() if a.dtype.is_int8() else are_floats, (
         f"products of {a.dtype} cannot be summed in {acc.dtype}"
     )
 

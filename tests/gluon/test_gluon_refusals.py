@@ -64,6 +64,7 @@ REFUSALS = {
     "hopper.warpgroup_mma(matrix, memory, sums)": "k_width of 2",
     "hopper.warpgroup_mma(memory, memory, matrix)": "version 3",
     "hopper.warpgroup_mma(memory, memory, sums, is_async=True) + 1": "may still be running",
+    "hopper.warpgroup_mma(memory, memory, sums.to(gl.float64))": "cannot be summed in fp64",
     "hopper.warpgroup_mma_wait(0)": "needs 'deps'",
     "gl.warp_specialize([(idle, ()), (idle, (vector,))], [4])": "cannot take a tensor",
     "gl.warp_specialize([(idle, ()), (idle, ())], [3])": "powers of two",
