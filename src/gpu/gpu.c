@@ -72,7 +72,7 @@ static Function *lower_with_producer(const Function *prepared, int stages, Plan 
         return NULL;
     bool fills = fills_multiprocessor(fed, target);
     bool may_take_all =
-        is_on(target.disabled, REWRITE_DEEP_RINGS) && (fills || has_few_programs(plan, launch));
+        is_on(target.disabled, REWRITE_DEEP_RINGS) && (fills || has_few_programs(plan, launch, 1));
     Launch changed = *launch;
     const Function *persistent =
         fills && is_on(target.disabled, REWRITE_PERSIST) ? make_persistent(prepared, plan, &changed) : NULL;
@@ -96,7 +96,14 @@ static Function *lower_pipelined(const Function *function, int stages, Plan *pla
     Function *spelled_out = expand_block_accesses(function, NULL);
     spelled_out->level = LEVEL_LAYOUTS;
     spelled_out = with_known_ranges(spelled_out, plan, launch, target);
-    return lower_fed(pipeline_loops(spelled_out, target, stages), plan, launch, target, needed);
+    bool may_take_all =
+        stages >= ENOUGH_STAGES && is_on(target.disabled, REWRITE_DEEP_RINGS) &&
+        (blocks_that_fit(spelled_out, target, stages, 0) == 1 || has_few_programs(plan, launch, 1));
+    Function *lowered = NULL;
+    for (int takes_all = may_take_all; takes_all >= 0 && lowered == NULL; takes_all--)
+        lowered = lower_fed(pipeline_loops(spelled_out, target, (Feeding){stages, takes_all}), plan, launch,
+                            target, needed);
+    return lowered;
 }
 
 /* Tries the ways of feeding products, the quickest first, with ever fewer stages. */
@@ -104,7 +111,7 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
     if (is_on(target.disabled, REWRITE_ADD_WARPS))
-        add_warps(prepared, target);
+        add_warps(prepared, target, plan, launch);
     if (is_on(target.disabled, REWRITE_OVERLAP_PRODUCTS))
         start_products_early(prepared, target);
     if (is_on(target.disabled, REWRITE_SCALE_EXTREMES))
@@ -132,7 +139,7 @@ static Function *lower_without_products(Plan *plan, Launch *launch, GpuTarget ta
 {
     Function *function = with_known_ranges(expand_block_accesses(launch->kernel, NULL), plan, launch, target);
     if (is_on(target.disabled, REWRITE_ADD_WARPS))
-        add_warps(function, target);
+        add_warps(function, target, plan, launch);
     return lower_if_it_fits(function, plan, launch, target, needed);
 }
 

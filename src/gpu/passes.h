@@ -16,7 +16,7 @@ Value *has_long_accumulation(Plan *plan, const Launch *launch);
 void align_descriptors(Plan *plan, Launch *launch);
 
 /* May raise the function's count of warps, in place. */
-void add_warps(Function *function, GpuTarget target);
+void add_warps(Function *function, GpuTarget target, Plan *plan, const Launch *launch);
 
 /* Changes the orderings in place. */
 void relax_atomics(Function *function);

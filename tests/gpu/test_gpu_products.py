@@ -197,6 +197,9 @@ def through_blocks(c, a, b, m, n, k, KIND: tl.constexpr):
         b_tiles = tl.make_tensor_descriptor(b, [1, n, k], [n * k, k, 1], [1, 32, 32])
         for done in range(0, k, 32):
             b_tile = b_tiles.load([0, first_column, done]).reshape(32, 32)
+            if KIND == "mixed":
+                columns, inner = first_column + tl.arange(0, 32), done + tl.arange(0, 32)[None, :]
+                b_tile = tl.load(b + columns[:, None] * k + inner, inner < k, 0.0)
             total += tl.dot(a_tiles.load([first_row - skipped, done]), b_tile.T)
     tl.make_tensor_descriptor(c, [m, n], [n, 1], [64, 32]).store([first_row, first_column], total)
 
@@ -208,21 +211,26 @@ def test_blocks_go_by_tma(backend, kind):
     np.testing.assert_array_equal(c, product(a, b.T))
 
 
-@pytest.mark.parametrize("stages", [2, 3, 5])
-@pytest.mark.parametrize(
-    ("block", "copies"), [((64, 64, 64), set()), ((128, 16, 64), {"copy"})], ids=["boxes", "mixed"]
-)
-def test_a_loop_fetches_its_own_boxes(backend, monkeypatch, block, copies, stages):
-    monkeypatch.setenv("TILEC_DISABLE", "producer")
-    found = check_matmul((144, 80, 720), block, num_stages=stages)
-    assert found - {"flying"} == {"wgmma", "tma", "own boxes"} | copies
+@pytest.mark.parametrize(("stages", "disabled"), [(2, ""), (3, ""), (3, "deep-rings")])
+@pytest.mark.parametrize("kind", ["pointers", "descriptors", "mixed"])
+def test_a_loop_fetches_its_own_blocks(backend, monkeypatch, kind, stages, disabled):
+    monkeypatch.setenv("TILEC_DISABLE", f"producer,{disabled}")
+    a, b, c = whole_numbers((100, 592)), whole_numbers((64, 592)), np.zeros((100, 48), np.float32)
+    found = features(through_blocks[(2, 2)](c, a, b, 100, 48, 592, kind, num_stages=stages))
+    np.testing.assert_array_equal(c, product(a, b[:48].T))
+    assert found - {"flying", "copy"} == {"wgmma", "tma", "own boxes"}
+    assert ("copy" in found) == (kind == "mixed")
 
 
 @triton.jit
 def chain_of_groups(memory, starts, sizes, count):
     """Each group's result is the next one's left operand, and all that describes them is in memory."""
     for group in range(count):
-        m, k, stride = tl.load(sizes + 3 * group), tl.load(sizes + 3 * group + 1), tl.load(sizes + 3 * group + 2)
+        m, k, stride = (
+            tl.load(sizes + 3 * group),
+            tl.load(sizes + 3 * group + 1),
+            tl.load(sizes + 3 * group + 2),
+        )
         a, b, c = [memory + tl.load(starts + 3 * group + i) for i in (0, 1, 2)]
         a_tiles = tl.make_tensor_descriptor(a, [m, k], [stride, 1], [64, 32])
         b_tiles = tl.make_tensor_descriptor(b, [64, k], [stride, 1], [64, 32])
@@ -483,6 +491,15 @@ def test_crowded_products_get_more_warps_and_start_together(backend, monkeypatch
     assert (".reqntid 160" in compiled.asm["ptx"]) == (disabled == "add-warps")
     before_first_wait = compiled.asm["layout_ir"].split(" products")[0]
     assert before_first_wait.count("warpgroup_dot") == (1 if disabled else 2)
+
+
+def test_blocks_that_share_a_multiprocessor_get_neither_more_warps_nor_a_producer(backend):
+    q, k, v, g = (whole_numbers((128, 64), seed=seed, largest=2) for seed in range(4))
+    out = np.zeros((128, 64), np.float32)
+    compiled = key_gradient[(5 if backend == "sim" else 500,)](out, q, k, v, g, 128, 64, num_warps=4)
+    weights = np.fmod(product(k, q.T), 3)
+    np.testing.assert_array_equal(out, product(weights, g) + product(product(v, g.T) * weights, q))
+    assert ".reqntid 128" in compiled.asm["ptx"]
 
 
 def test_tiles_that_stay_through_loops_take_turns_with_memory(backend):

@@ -418,7 +418,8 @@ static int axis_at(const Recovery *recovery, const Box *box, int index)
 static bool assume_stride(Recovery *recovery, Value *stride)
 {
     int bytes = dtype_bytes(recovery->type->dtype);
-    return assume_between(recovery, stride, VECTOR_BYTES / bytes, ((int64_t)1 << STRIDE_LIMIT_BITS) / bytes - 1);
+    return assume_between(recovery, stride, VECTOR_BYTES / bytes,
+                          ((int64_t)1 << STRIDE_LIMIT_BITS) / bytes - 1);
 }
 
 /* Gives the map, or NULL, and the coordinates in it. */
@@ -467,11 +468,13 @@ static bool fits_coordinate(const Recovery *recovery, const Value *integer)
 /* The strides that the host does not know are taken to be as a descriptor promises. */
 static bool needs_map_in_kernel(Recovery *recovery, BlockAccess access)
 {
-    bool is_known = true, fits = is_constant(access.value, 0) && is_constant(access.strides[access.rank - 1], 1);
+    bool is_known = true,
+         fits = is_constant(access.value, 0) && is_constant(access.strides[access.rank - 1], 1);
     for (int i = 0; i < access.rank; i++) {
         Value *stride = rewritten(&recovery->rewriter, access.strides[i]);
         is_known &= is_known_at_launch(stride) && is_known_at_launch(access.extents[i]);
-        fits &= fits_coordinate(recovery, access.extents[i]) && fits_coordinate(recovery, access.offsets[i]) &&
+        fits &= fits_coordinate(recovery, access.extents[i]) &&
+                fits_coordinate(recovery, access.offsets[i]) &&
                 (i == access.rank - 1 || !is_known_at_launch(stride) || assume_stride(recovery, stride));
     }
     return fits && !is_known;

@@ -15,7 +15,7 @@
 #include "base/bits.h"
 #include "gpu/products/streams.h"
 
-enum { BOX_ALIGNMENT = 128, LEAST_BOX_BYTES_PER_WARP = 2048 };
+enum { BOX_ALIGNMENT = 128, SPARE_BYTES = 4096 };
 
 typedef struct Pipeline {
     const Op *loop;
@@ -32,7 +32,7 @@ typedef struct Pipeline {
 
 typedef struct Pipeliner {
     GpuTarget target;
-    int stage_limit;
+    Feeding feeding;
     FactTable *facts;
     const AliasTable *aliases;
     Pipeline *current;
@@ -107,7 +107,8 @@ static void open_mbarriers(Builder *builder, Pipeline *pipeline)
     pipeline->full = build_allocate(builder, mbarrier_type(builder->context, pipeline->stages),
                                     (Allocation){.synchronised_by_hand = true});
     for (int slot = 0; slot < pipeline->stages; slot++)
-        build_mbarrier_init(builder, build_index_buffer(builder, pipeline->full, build_i32(builder, slot)), 1);
+        build_mbarrier_init(builder, build_index_buffer(builder, pipeline->full, build_i32(builder, slot)),
+                            1);
     build_effect(builder, OP_ASYNC_FENCE, 0, NULL, (Attributes){.sync.is_global = pipeline->follows_stores});
     build_barrier(builder);
 }
@@ -233,11 +234,21 @@ static bool follows_stores(const AliasTable *aliases, const Op *loop)
     return may_overlap(aliases, reads, writes);
 }
 
+static int choose_stages(const Pipeliner *pipeliner, const Function *function, const Op *loop)
+{
+    int asked = stages_of(function, loop, pipeliner->feeding.stage_limit);
+    if (asked < 2 || !pipeliner->feeding.takes_all_memory)
+        return asked;
+    LoopMemory memory = memory_of(loop);
+    int64_t room = pipeliner->target.shared_bytes - memory.fixed_bytes - SPARE_BYTES;
+    return (int)MAX(asked, MIN(room / MAX(memory.stage_bytes, 1), DEEPEST_RING));
+}
+
 static bool try_pipeline(Rewriter *rewriter, const Op *loop)
 {
     Pipeliner *pipeliner = rewriter->state;
     Context *context = rewriter->builder.context;
-    Pipeline pipeline = {loop, stages_of(rewriter->old, loop, pipeliner->stage_limit)};
+    Pipeline pipeline = {loop, choose_stages(pipeliner, rewriter->old, loop)};
     if (pipeline.stages < 2)
         return false;
     Territory territory = {rewriter->old, pipeliner->aliases,
@@ -294,9 +305,9 @@ static bool pipeline_op(Rewriter *rewriter, const Op *op)
     return !is_needed || is_control(op);
 }
 
-Function *pipeline_loops(const Function *function, GpuTarget target, int stage_limit)
+Function *pipeline_loops(const Function *function, GpuTarget target, Feeding feeding)
 {
-    Pipeliner pipeliner = {target, stage_limit, find_facts(function), find_origins(function),
+    Pipeliner pipeliner = {target, feeding, find_facts(function), find_origins(function),
                            .stray_boxes = count_boxes(function)};
     Function *pipelined = rewrite_function(function, pipeline_op, &pipeliner);
     pipelined->level = LEVEL_LAYOUTS;
@@ -309,13 +320,12 @@ typedef struct LoadSearch {
     Map loads;
 } LoadSearch;
 
-/* A box takes more instructions than one or two copies for each thread, unless those need a block's masks. */
-static bool is_worth_a_box(const Function *function, const Op *load)
+/* The thread that works out a box's coordinates holds up its warpgroup. That pays only beside a block's
+ * copies, each of which needs its own mask. */
+static bool is_worth_a_box(const Op *op)
 {
-    const Type *tile = load->results[0]->type;
-    int per_warp = load->opcode == OP_LOAD ? LEAST_BOX_BYTES_PER_WARP : 0;
-    return element_count(tile) * dtype_bytes(tile->dtype) >=
-           MAX(BOX_ALIGNMENT, per_warp * function->options.warp_count);
+    const Type *tile = op->opcode == OP_BLOCK_LOAD ? op->results[0]->type : NULL;
+    return tile != NULL && element_count(tile) * dtype_bytes(tile->dtype) >= BOX_ALIGNMENT;
 }
 
 static void note_loads(Op *op, void *state)
@@ -325,7 +335,7 @@ static void note_loads(Op *op, void *state)
         stages_of(search->function, op->parent->parent, 2) < 2)
         return;
     FOR_EACH_OP (other, op->parent)
-        if (is_load(other) && is_worth_a_box(search->function, other))
+        if (is_worth_a_box(other))
             map_put_pointer(search->function->context, &search->loads, other, other);
 }
 

@@ -37,27 +37,6 @@ ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op)
     return dtype_is_float8(operand) ? UNIT_NONE : UNIT_WARP;
 }
 
-static int64_t bytes_of(const Value *tile)
-{
-    return tile->type->kind == TYPE_TILE ? element_count(tile->type) * dtype_bytes(tile->type->dtype) : 0;
-}
-
-int registers_held(const Function *function, const Op *loop)
-{
-    int64_t bytes = 0;
-    FOR_EACH_OP (op, loop->blocks[0]) {
-        const Op *left = op->opcode == OP_DOT ? op->operands[0]->op : NULL;
-        bytes += op->opcode == OP_DOT ? bytes_of(op->results[0]) : 0;
-        bytes += left != NULL && left->parent == op->parent && op_has_trait(left, TRAIT_ELEMENTWISE)
-                     ? bytes_of(op->operands[0])
-                     : 0;
-    }
-    for (int i = 0; i < loop->result_count; i++)
-        if (dtype_is_float(loop->results[i]->type->dtype) && !defined_by(loop_next(loop, i), OP_DOT))
-            bytes += bytes_of(loop->results[i]);
-    return (int)(bytes / 4 / WARP_SIZE / warps_in_block(function, loop->parent));
-}
-
 Value *viewed_tile(Value *value)
 {
     while (defined_by(value, OP_PERMUTE) || (defined_by(value, OP_RESHAPE) && follows_runs(value->op)))

@@ -12,11 +12,12 @@
  * nothing on addresses and never wait for one another, so one warpgroup's softmax can overlap another's
  * product. */
 #include "base/bits.h"
+#include "gpu/products/operands.h"
 #include "gpu/products/streams.h"
 #include "ir/hardware.h"
 #include "opt/opt.h"
 
-enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8, DEEPEST_RING = 8 };
+enum { CHUNK_BYTES = 1024, MOST_CONSUMERS = 8 };
 
 /* Registers for each thread. Consumers that hold more than a fair share allows take all that the producer
  * leaves. */
@@ -56,7 +57,7 @@ typedef struct Split {
     Slice *slice;
     LIST(Batch *) batches;
     LIST(Ring) rings;
-    bool has_boxes, has_copies;
+    bool has_boxes, has_copies, has_chain;
     int held_registers; /* the most that any loop's products hold in a thread */
 
     Side side;
@@ -75,6 +76,7 @@ static void note_candidates(Op *op, void *state)
     FOR_EACH_OP (other, op->parent)
         if (is_load(other))
             map_put_pointer(split->context, &split->candidates, other, other);
+    split->has_chain |= is_chained(split->context, op);
     split->held_registers = MAX(split->held_registers, registers_held(split->function, op->parent->parent));
     for (int i = 0; i < 2; i++) {
         Op *source = viewed_tile(op->operands[i])->op;
@@ -507,7 +509,16 @@ static bool choose_products(Split *split, const Function *function, Plan *plan, 
         return split->candidates.count > 0;
     split->least_unit = UNIT_WARP;
     find_candidates(split, function);
-    return split->candidates.count > 0 && has_few_programs(plan, launch);
+    return split->candidates.count > 0 && has_few_programs(plan, launch, 1);
+}
+
+/* The producer's warps take registers as any others do. Plain products can spare a block for that, as long
+ * as two remain; chained ones need all the warps that they can get, for the arithmetic in between. */
+static bool crowds_out_blocks(const Split *split, Plan *plan, const Launch *launch)
+{
+    int with = blocks_that_fit(split->function, split->target, split->stage_limit, producer_warps(split));
+    return with < blocks_that_fit(split->function, split->target, split->stage_limit, 0) &&
+           (split->has_chain || with == 1) && !has_few_programs(plan, launch, with);
 }
 
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
@@ -524,7 +535,8 @@ Function *add_producer(const Function *function, GpuTarget target, Feeding feedi
     remove_dead_code(expanded);
     expanded->level = LEVEL_LAYOUTS;
     find_candidates(&split, expanded);
-    if (!plan_split(&split) || (feeding.takes_all_memory && !deepen_rings(&split)))
+    if (!plan_split(&split) ||
+        (feeding.takes_all_memory ? !deepen_rings(&split) : crowds_out_blocks(&split, plan, launch)))
         return NULL;
     return rewrite_function(expanded, split_op, &split);
 }

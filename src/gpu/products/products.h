@@ -7,7 +7,7 @@
 #include "ir/async.h"
 
 /* With this many stages, how the operands arrive matters more than having another. */
-enum { ENOUGH_STAGES = 3 };
+enum { ENOUGH_STAGES = 3, DEEPEST_RING = 8, MOST_STAGES = 16 };
 
 /* The most stages that any loop round a product asks for; 1 if none does, and 0 if there is no product. */
 int most_stages(const Function *function);
@@ -32,8 +32,11 @@ bool fills_multiprocessor(const Function *specialised, GpuTarget target);
 /* No more stages than `asked`, and fewer if the guard now keeps the loops that short. */
 int useful_stages(const Function *function, int asked, Plan *plan, const Launch *launch);
 
-/* Whether the guard now leaves a multiprocessor for each program. */
-bool has_few_programs(Plan *plan, const Launch *launch);
+/* Roughly how many blocks a multiprocessor holds, if each has some warps more; at least 1. */
+int blocks_that_fit(const Function *function, GpuTarget target, int stage_limit, int extra_warps);
+
+/* Whether the guard now leaves at most `each` programs for a multiprocessor. */
+bool has_few_programs(Plan *plan, const Launch *launch, int each);
 
 typedef struct Feeding {
     int stage_limit;
@@ -45,11 +48,11 @@ typedef struct Feeding {
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch);
 
-/* Makes boxes of what loads it can in the staged loops of warpgroups' products. NULL if of none. */
+/* Makes boxes of what blocks it can that the staged loops of warpgroups' products load. NULL if of none. */
 Function *box_staged_loads(const Function *function, GpuTarget target, Plan *plan, const Launch *launch);
 
 /* Without a producer, each loop starts its own loads some iterations ahead. NULL if a box cannot be. */
-Function *pipeline_loops(const Function *function, GpuTarget target, int stage_limit);
+Function *pipeline_loops(const Function *function, GpuTarget target, Feeding feeding);
 
 /* Chooses instructions and layouts, puts operands where those want them, and waits as late as it can. */
 Function *use_tensor_cores(const Function *function, GpuTarget target);
@@ -64,6 +67,13 @@ ProductUnit unit_of(const Function *function, GpuTarget target, const Op *op);
 /* Roughly how many registers of a thread a loop holds: for its products' sums, the left operands that it
  * computes, and the other tiles of floats that it carries. */
 int registers_held(const Function *function, const Op *loop);
+
+/* Roughly the shared memory of a loop: for one iteration's loads, and for the operands that stay. */
+typedef struct LoopMemory {
+    int64_t stage_bytes, fixed_bytes;
+} LoopMemory;
+
+LoopMemory memory_of(const Op *loop);
 
 /* The tile of which `value` is a transposition, give or take unit axes: a view of a buffer can stand for
  * that. */

@@ -5,7 +5,7 @@
 #include "base/bits.h"
 #include "gpu/placement/coalesce.h"
 
-enum { MOST_STAGES = 16, LARGE_STORE_BYTES = 4096 };
+enum { LARGE_STORE_BYTES = 4096 };
 
 int stages_of(const Function *function, const Op *loop, int limit)
 {

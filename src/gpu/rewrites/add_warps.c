@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* A thread whose products hold more leaves no room for a second block, once each has a producer. */
+/* A thread whose products hold more is crowded, unless a second block will run beside its own. */
 enum { MOST_HELD = 168, MOST_WARPS_WITH_PRODUCTS = 8 };
 
 /* Without products: the most elements of one tile that a thread should have. */
@@ -51,13 +51,15 @@ static void survey_op(Op *op, void *state)
 }
 
 /* Programs that wait for one another count on how many fit on the GPU at once, so they stay as they are. */
-void add_warps(Function *function, GpuTarget target)
+void add_warps(Function *function, GpuTarget target, Plan *plan, const Launch *launch)
 {
     Survey survey = {function, target};
     walk_ops(function->body, survey_op, &survey);
     if (survey.is_fixed || (survey.has_while && survey.watches_memory) || function->level != LEVEL_TILES ||
         function->options.max_registers != 0)
         return;
+    if (survey.is_crowded && blocks_that_fit(function, target, MOST_STAGES, 0) > 1)
+        survey.is_crowded = has_few_programs(plan, launch, 1);
     int64_t wanted = survey.has_product ? (survey.is_crowded ? MOST_WARPS_WITH_PRODUCTS : 0)
                                         : MIN(survey.largest_load / (WARP_SIZE * MOST_ELEMENTS), MOST_WARPS);
     if (wanted <= function->options.warp_count)

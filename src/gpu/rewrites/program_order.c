@@ -210,13 +210,6 @@ int useful_stages(const Function *function, int asked, Plan *plan, const Launch 
     return asked;
 }
 
-bool has_few_programs(Plan *plan, const Launch *launch)
-{
-    Value *programs = count_programs(plan, launch);
-    return programs != NULL &&
-           plan_decide(plan, build_binary(&plan->host, OP_LE, programs, plan->processor_count));
-}
-
 /* Programs are dealt out in turn, which is only fair if they all have the same work. */
 Function *make_persistent(const Function *function, Plan *plan, Launch *launch)
 {
