@@ -17,6 +17,9 @@ def async_copy_global_to_shared(
     gluon_ir.copy(smem._one_buffer(), pointer, mask, cache_modifier, eviction_policy)
 
 
+async_load = async_copy_global_to_shared  # its later name
+
+
 def commit_group():
     gluon_ir.commit("copies")
 

@@ -66,5 +66,9 @@ def async_copy_shared_to_global(tensor_desc, coord, src):
     gluon_ir.store_block(_map_of(tensor_desc), coord, src)
 
 
+async_load = async_copy_global_to_shared  # their later names
+async_store = async_copy_shared_to_global
+
+
 def store_wait(pendings):
     gluon_ir.wait("bulk_stores", pendings)

@@ -137,7 +137,7 @@ def test_each_program_writes_a_map_of_its_own(backend):
         mbarrier.init(landed, 1)
         mbarrier.expect(landed, 16 * 64 * 4)
         narrow = tma.make_tensor_descriptor(source + corner, [16, width], [64, 1], [16, 64], LAYOUT)
-        tma.async_copy_global_to_shared(narrow, [0, 0], landed, block)
+        tma.async_load(narrow, [0, 0], landed, block)
         mbarrier.wait(landed, 0)
         write(target + corner, block.load(BY_ROWS))
 
