@@ -4,7 +4,7 @@
 
 A program takes 128 queries. One warp fetches blocks of keys and values with TMA. Two warpgroups take 64
 queries each and go at their own pace, so the tensor cores work for one while the other takes exponentials.
-Within a warpgroup, the softmax of one block overlaps the product of the block before it with its values.
+A warpgroup starts one block's scores together with the product of the block before it with its values.
 """
 
 import math
@@ -25,10 +25,12 @@ def fetch(rings, tensors, query_row, head_row, block_count):
     q, k, v = tensors
     for half in gl.static_range(2):
         q_ring.fetch(gl.to_tensor(half), q, [query_row + half * QUERIES, 0])
-    for n in range(block_count):
-        row = head_row + (block_count - 1 - n) * KEYS  # backwards, so that only the first block needs a mask
-        k_ring.fetch(n, k, [row, 0])
-        v_ring.fetch(n, v, [row, 0])
+    row = head_row + (block_count - 1) * KEYS  # backwards, so that only the first block needs a mask
+    k_ring.fetch(gl.to_tensor(0), k, [row, 0])
+    for n in range(1, block_count):
+        k_ring.fetch(n, k, [row - n * KEYS, 0])
+        v_ring.fetch(n - 1, v, [row - (n - 1) * KEYS, 0])
+    v_ring.fetch(block_count - 1, v, [head_row, 0])
 
 
 @gluon.jit
@@ -70,13 +72,13 @@ def attend(rings, out, query_row, block_count, scale, HALF: gl.constexpr, CAUSAL
         scoring = start_scores(queries, k_ring.take(n))
         weighing = start_weighing(weights, v_ring.take(n - 1), total)
         scores = hopper.warpgroup_mma_wait(1, deps=[scoring])
-        k_ring.release(n)
         new_top = gl.maximum(top, gl.max(scores, 1) * scale)
+        total, _ = hopper.warpgroup_mma_wait(0, deps=[weighing, weights])
+        k_ring.release(n)  # side by side, two releases need one barrier
+        v_ring.release(n - 1)
         scores = gl.exp2(scores * scale - new_top[:, None])
         shrink = gl.exp2(top - new_top)
         top, mass = new_top, mass * shrink + gl.sum(scores, 1)
-        total, _ = hopper.warpgroup_mma_wait(0, deps=[weighing, weights])
-        v_ring.release(n - 1)
         total *= along_rows(shrink, total)
         weights = scores.to(out.dtype)
 
