@@ -26,7 +26,7 @@ CACHES = ("TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUD
 ROUNDS = 5
 TOLERANCE = 1e-5  # on the norm of the difference, relative to that of eager's output or gradients
 COLD_START = (
-    "cold start {cold:.1f} s (compiling {compiling:.2f}, waiting {waiting:.2f}, tuning {tuning:.2f}); errors "
+    "cold start {cold:.1f} s (compiling {compiling:.2f}, tuning {tuning:.2f}); errors "
     "{errors[0]:.0e} and {errors[1]:.0e} (eager from float64 {eager_errors[0]:.0e} and {eager_errors[1]:.0e})"
 )
 STEP = "step {step:.2f} ms (eager {eager:.2f})"
@@ -103,7 +103,7 @@ def start_trainers(args: argparse.Namespace) -> list[Trainer]:
     runs = list(itertools.product(args.names, ["tilec", "Triton" if args.device == "cuda" else "C++"]))
     cores = sorted(os.sched_getaffinity(0))
     share = max(len(cores) // len(runs), 1)
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(share))
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(share if args.workers else 1)
     shares = [cores[index * share : (index + 1) * share] for index in range(len(runs))]
     return [
         Trainer(name, label, own if own and args.device == "cuda" else cores, args)
@@ -116,6 +116,7 @@ def main() -> int:
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--layers", type=int, default=12, help="at most this many in a stack (default: 12)")
+    parser.add_argument("--workers", action="store_true", help="compile in Inductor's worker processes")
     parser.add_argument("--kernels", action="store_true", help="list each generated kernel's time in a step")
     parser.add_argument("--folder", type=Path, help="keep the caches, with the kernels' sources, here")
     args = parser.parse_intermixed_args()

@@ -2,8 +2,7 @@
 
 The cold start is the first step under `torch.compile`. These parts of it are timed:
 
-    compiling   the sum of Inductor's own times for each kernel, and of those of tilec's threads that load them
-    waiting     how long the main process waits for kernels, since it goes on with its graph while they compile
+    compiling   how long the main process spends on kernels or waits for them; without workers, all that they take
     tuning      each kernel's first call, in which Inductor times its configurations
 """
 
@@ -99,17 +98,9 @@ class Training:
         stack.enter_context(mock.patch.object(CachingAutotuner, "run", first_run))
 
     def watch_compiling(self, stack: contextlib.ExitStack) -> None:
-        def note_kernel(name: str, info: dict[str, Any]) -> None:
-            self.seconds["compiling"].append(info["compile_time_us"] / 1e6)
-
-        stack.enter_context(mock.patch.object(async_compile, "_add_triton_kernel_info", note_kernel))
-        watched = [
-            (async_compile.AsyncCompile, name, "waiting") for name in ("triton", "cpp_pybinding", "wait")
-        ]
-        if self.device == "cuda" and (tilec := sys.modules.get("tilec")):
-            watched.append((tilec.compiler.ASTSource, "load", "compiling"))
-        for owner, name, part in watched:
-            stack.enter_context(mock.patch.object(owner, name, self.timed(part)(getattr(owner, name))))
+        for name in ("triton", "cpp_pybinding", "wait"):
+            timed = self.timed("compiling")(getattr(async_compile.AsyncCompile, name))
+            stack.enter_context(mock.patch.object(async_compile.AsyncCompile, name, timed))
 
     def in_float64(self) -> tuple[Tensor, Tensor]:
         model = copy.deepcopy(self.model).double()
@@ -128,7 +119,7 @@ class Training:
             self.watch_first_calls(stack)
             self.watch_compiling(stack)
             cold = wall_seconds(lambda: outputs.append(self.step(self.compiled)), self.device)
-        return {part: sum(self.seconds[part]) for part in ("compiling", "waiting", "tuning")} | {
+        return {part: sum(self.seconds[part]) for part in ("compiling", "tuning")} | {
             "cold": cold - sum(self.seconds["queue"]),
             "errors": list(map(error, (outputs[0], gradients(self.model)), expected)),
             "eager_errors": eager_errors,

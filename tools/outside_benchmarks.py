@@ -78,7 +78,7 @@ class Timer:
                 run()  # tilec's tuner has its own clock, so its first call must be alone too
             with self.alone():
                 run()
-                milliseconds = median_milliseconds(run, 50 if is_case else 4)
+                milliseconds = best_milliseconds(run) if is_case else median_milliseconds(run, 4)
                 if is_case:
                     self.record(time=milliseconds, kernels=kernel_milliseconds(run))
         finally:
@@ -122,6 +122,15 @@ def median_milliseconds(call: Callable[[], Any], budget: float) -> float:
         torch.cuda.synchronize()
         times += [start.elapsed_time(end) for start, end in pairs]
     return statistics.median(times)
+
+
+def best_milliseconds(call: Callable[[], Any]) -> float:
+    """Each round follows a pause, in which the GPU recovers the clock that tuning or another case cost it."""
+    rounds: list[float] = []
+    while len(rounds) < 3 and sum(rounds) < 20:
+        time.sleep(0.03)
+        rounds.append(median_milliseconds(call, 10))
+    return min(rounds)
 
 
 def kernel_milliseconds(call: Callable[[], Any]) -> dict[str, float]:
