@@ -94,6 +94,8 @@ static Function *lower_pipelined(const Function *function, int stages, Plan *pla
     if (function == NULL)
         return NULL;
     Function *spelled_out = expand_block_accesses(function, NULL);
+    if (is_on(target.disabled, REWRITE_ADD_WARPS) && count_boxes(spelled_out) == 0)
+        add_warps(spelled_out, target, true, plan, launch);
     spelled_out->level = LEVEL_LAYOUTS;
     spelled_out = with_known_ranges(spelled_out, plan, launch, target);
     bool may_take_all =
@@ -111,7 +113,7 @@ static Function *lower_products(Plan *plan, Launch *launch, GpuTarget target, in
 {
     Function *prepared = with_known_ranges(prepare_dots(launch->kernel, target), plan, launch, target);
     if (is_on(target.disabled, REWRITE_ADD_WARPS))
-        add_warps(prepared, target, plan, launch);
+        add_warps(prepared, target, false, plan, launch);
     if (is_on(target.disabled, REWRITE_OVERLAP_PRODUCTS))
         start_products_early(prepared, target);
     if (is_on(target.disabled, REWRITE_SCALE_EXTREMES))
@@ -139,7 +141,7 @@ static Function *lower_without_products(Plan *plan, Launch *launch, GpuTarget ta
 {
     Function *function = with_known_ranges(expand_block_accesses(launch->kernel, NULL), plan, launch, target);
     if (is_on(target.disabled, REWRITE_ADD_WARPS))
-        add_warps(function, target, plan, launch);
+        add_warps(function, target, false, plan, launch);
     return lower_if_it_fits(function, plan, launch, target, needed);
 }
 

@@ -15,8 +15,8 @@ Value *has_long_accumulation(Plan *plan, const Launch *launch);
 /* Changes the launch's kernel, so that its descriptors' accesses can be wide. */
 void align_descriptors(Plan *plan, Launch *launch);
 
-/* May raise the function's count of warps, in place. */
-void add_warps(Function *function, GpuTarget target, Plan *plan, const Launch *launch);
+/* May raise the function's count of warps, in place. It `fetches` if no producer does that for its products. */
+void add_warps(Function *function, GpuTarget target, bool fetches, Plan *plan, const Launch *launch);
 
 /* Changes the orderings in place. */
 void relax_atomics(Function *function);

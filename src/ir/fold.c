@@ -93,6 +93,17 @@ static Value *fold_integer_division(Builder *builder, const Op *op, uint64_t div
                                 : build_with_integer(builder, OP_AND, left, (int64_t)(divisor - 1));
 }
 
+/* `x - c + y + c`, as where a counter starts one step early and is advanced before it is read. */
+static Value *cancel_constants(Builder *builder, const Value *left, uint64_t bits)
+{
+    const Op *outer = defined_by(left, OP_ADD),
+             *inner = outer ? defined_by(outer->operands[0], OP_ADD) : NULL;
+    uint64_t inner_bits;
+    bool cancels = inner != NULL && constant_bits(inner->operands[1], &inner_bits) &&
+                   ((inner_bits + bits) & low_bits(dtype_bits(left->type->dtype))) == 0;
+    return cancels ? build_binary(builder, OP_ADD, inner->operands[0], outer->operands[1]) : NULL;
+}
+
 static Value *fold_integer_constant(Builder *builder, const Op *op, uint64_t bits)
 {
     Value *left = op->operands[0], *right = op->operands[1];
@@ -107,6 +118,8 @@ static Value *fold_integer_constant(Builder *builder, const Op *op, uint64_t bit
                                 build_binary(builder, op->opcode, inner->operands[1], right));
     }
     switch (op->opcode) {
+    case OP_ADD:
+        return cancel_constants(builder, left, bits);
     case OP_SUB:
         return build_binary(builder, OP_ADD, left, build_unary(builder, OP_NEG, right));
     case OP_MUL:

@@ -502,6 +502,34 @@ def test_blocks_that_share_a_multiprocessor_get_neither_more_warps_nor_a_produce
     assert ".reqntid 128" in compiled.asm["ptx"]
 
 
+def test_a_lone_block_that_fetches_for_itself_gets_more_warps(backend, monkeypatch):
+    monkeypatch.setenv("TILEC_DISABLE", "producer")
+    a, b = whole_numbers((128, 320)), whole_numbers((320, 128), seed=1)
+    c, compiled = multiply(a, b, (128, 128, 32), num_warps=4)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert ".reqntid 256" in compiled.asm["ptx"]
+
+
+@triton.jit
+def with_two_counters(c, a, b, m, k):
+    """The second counter runs one step behind until the store. Rows past `m` come to nothing only if both agree."""
+    late, inner = tl.program_id(0) - 2, tl.arange(0, 32)
+    for tile in range(tl.program_id(0), tl.cdiv(m, 64), 2):
+        rows, total = tile * 64 + tl.arange(0, 64), tl.zeros((64, 32), tl.float32)
+        for done in range(0, k, 32):
+            a_tile = tl.load(a + tl.where(rows < m, rows, 0)[:, None] * k + done + inner[None, :])
+            total += tl.dot(a_tile, tl.load(b + (done + inner)[:, None] * 32 + inner[None, :]))
+        late += 2
+        rows = late * 64 + tl.arange(0, 64)
+        tl.store(c + rows[:, None] * 32 + inner[None, :], total, rows[:, None] < m)
+
+
+def test_two_counters_that_agree_are_one(backend):
+    a, b, c = whole_numbers((300, 96)), whole_numbers((96, 32)), np.zeros((300, 32), np.float32)
+    assert features(with_two_counters[(2,)](c, a, b, 300, 96)) == FULL_SPEED
+    np.testing.assert_array_equal(c, product(a, b))
+
+
 def test_tiles_that_stay_through_loops_take_turns_with_memory(backend):
     @triton.jit
     def kernel(c, a, b, n):

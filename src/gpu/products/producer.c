@@ -512,13 +512,13 @@ static bool choose_products(Split *split, const Function *function, Plan *plan, 
     return split->candidates.count > 0 && has_few_programs(plan, launch, 1);
 }
 
-/* The producer's warps take registers as any others do. Plain products can spare a block for that, as long
- * as two remain; chained ones need all the warps that they can get, for the arithmetic in between. */
+/* The producer's warps take registers as any others do. TMA is worth a block to plain products, as long as two
+ * remain; chained ones need all the warps that they can get, for the arithmetic in between. */
 static bool crowds_out_blocks(const Split *split, Plan *plan, const Launch *launch)
 {
     int with = blocks_that_fit(split->function, split->target, split->stage_limit, producer_warps(split));
     return with < blocks_that_fit(split->function, split->target, split->stage_limit, 0) &&
-           (split->has_chain || with == 1) && !has_few_programs(plan, launch, with);
+           (split->has_chain || split->has_copies || with == 1) && !has_few_programs(plan, launch, with);
 }
 
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,

@@ -51,6 +51,8 @@ Function *add_producer(const Function *function, GpuTarget target, Feeding feedi
 /* Makes boxes of what blocks it can that the staged loops of warpgroups' products load. NULL if of none. */
 Function *box_staged_loads(const Function *function, GpuTarget target, Plan *plan, const Launch *launch);
 
+int count_boxes(const Function *function);
+
 /* Without a producer, each loop starts its own loads some iterations ahead. NULL if a box cannot be. */
 Function *pipeline_loops(const Function *function, GpuTarget target, Feeding feeding);
 

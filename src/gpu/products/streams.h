@@ -43,8 +43,6 @@ void read_stream(Rewriter *rewriter, const Stream *stream, Value *buffer);
 /* Adds the large stores that lie in a loop round a loop with a product, and that alone touch their memory. */
 void add_lone_stores(const Function *function, Map *candidates);
 
-int count_boxes(const Function *function);
-
 /* The sum of all `allocate` ops. */
 int64_t allocated_bytes(const Function *function);
 

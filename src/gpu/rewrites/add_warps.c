@@ -11,6 +11,9 @@
 /* A thread whose products hold more is crowded, unless a second block will run beside its own. */
 enum { MOST_HELD = 168, MOST_WARPS_WITH_PRODUCTS = 8 };
 
+/* The same, if its warps also do the fetching. */
+enum { MOST_HELD_WHILE_FETCHING = 120 };
+
 /* Without products: the most elements of one tile that a thread should have. */
 enum { MOST_ELEMENTS = 64, MOST_WARPS = 16 };
 
@@ -18,7 +21,8 @@ typedef struct Survey {
     const Function *function;
     GpuTarget target;
     int64_t largest_load;
-    bool has_product, is_crowded;
+    int held; /* the most that a loop's products take of a thread's registers */
+    bool has_product;
     bool is_fixed; /* the program could tell, or would lose */
     bool has_while, watches_memory;
 } Survey;
@@ -30,7 +34,8 @@ static void survey_product(Survey *survey, const Op *dot)
     if (unit_of(function, survey->target, dot) != UNIT_WARPGROUP)
         return;
     const Op *loop = dot->parent->parent;
-    survey->is_crowded |= loop != NULL && is_loop(loop) && registers_held(function, loop) > MOST_HELD;
+    if (loop != NULL && is_loop(loop))
+        survey->held = MAX(survey->held, registers_held(function, loop));
     /* A product passes in registers to the next only if each warp has whole rows. */
     survey->is_fixed |= is_chained(function->context, dot) &&
                         dot->results[0]->type->shape[0] < MOST_WARPS_WITH_PRODUCTS * WARP_ROWS;
@@ -51,16 +56,17 @@ static void survey_op(Op *op, void *state)
 }
 
 /* Programs that wait for one another count on how many fit on the GPU at once, so they stay as they are. */
-void add_warps(Function *function, GpuTarget target, Plan *plan, const Launch *launch)
+void add_warps(Function *function, GpuTarget target, bool fetches, Plan *plan, const Launch *launch)
 {
     Survey survey = {function, target};
     walk_ops(function->body, survey_op, &survey);
     if (survey.is_fixed || (survey.has_while && survey.watches_memory) || function->level != LEVEL_TILES ||
         function->options.max_registers != 0)
         return;
-    if (survey.is_crowded && blocks_that_fit(function, target, MOST_STAGES, 0) > 1)
-        survey.is_crowded = has_few_programs(plan, launch, 1);
-    int64_t wanted = survey.has_product ? (survey.is_crowded ? MOST_WARPS_WITH_PRODUCTS : 0)
+    bool is_crowded =
+        survey.held > (fetches ? MOST_HELD_WHILE_FETCHING : MOST_HELD) &&
+        (blocks_that_fit(function, target, MOST_STAGES, 0) == 1 || has_few_programs(plan, launch, 1));
+    int64_t wanted = survey.has_product ? (is_crowded ? MOST_WARPS_WITH_PRODUCTS : 0)
                                         : MIN(survey.largest_load / (WARP_SIZE * MOST_ELEMENTS), MOST_WARPS);
     if (wanted <= function->options.warp_count)
         return;
