@@ -130,7 +130,9 @@ static bool prefetches_here(const Lowering *lowering, const Op *op)
 {
     if (op->opcode != OP_LOAD || lowering->motions[op->results[0]->id].next == NULL || lowering->plan.has_dot)
         return false;
-    return lowering->op == op || lowering->op == lowering->plan.tiles[op->results[0]->id].last_reader;
+    const Op *reader = lowering->plan.tiles[op->results[0]->id].last_reader;
+    return lowering->op == op ||
+           (reader != NULL && lowering->position == positions_of(&lowering->plan, reader).own);
 }
 
 static void explain_access(const Op *op, Line line, Context *context)

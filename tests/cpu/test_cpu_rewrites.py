@@ -253,3 +253,17 @@ def test_pairs_tables_and_exchanges_stay_in_registers(vectors, dtype):
     pairs = np.stack([np.full(64, 77), sums], 1)
     expected = [pairs.ravel(), x[picks % 4], even[i ^ 21], np.where(i < 37, x[picks], 3)]
     np.testing.assert_array_equal(out, np.concatenate(expected))
+
+
+@triton.jit
+def add_up_blocks(out, x, count):
+    at, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+    for block in range(count):
+        total += tl.load(x + block * 1024 + at)
+    tl.store(out + at, total)
+
+
+def test_a_load_that_only_feeds_a_carried_tile_is_prefetched(vectors):
+    x, out = np.ones((8192, 1024), np.float32), np.empty(1024, np.float32)
+    assert "prefetch" in add_up_blocks[(1,)](out, x, len(x)).asm["c"]
+    np.testing.assert_array_equal(out, len(x))

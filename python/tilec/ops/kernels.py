@@ -61,15 +61,15 @@ def reduce_rows(
     """Each row's sum or maximum goes in the first of its WIDTH columns, and the identity in the others."""
     block_row, rows, at = band_of_block(SIDE, TILE)
     first, end = tl.load(ends + block_row - 1, mask=block_row > 0, other=0), tl.load(ends + block_row)
-    total = widened(tl.load(x + first * SIDE * SIDE + at))
-    for block in range(first + 1, end):
+    identity: tl.constexpr = -float("inf") if IS_MAX else 0.0
+    total = widened(tl.full(at.shape, identity, x.dtype.element_ty))
+    for block in range(first, end):
         values = widened(tl.load(x + block * SIDE * SIDE + at))
         total = larger(total, values) if IS_MAX else total + values
     result = tl.reduce(total, 1, larger) if IS_MAX else tl.sum(total, 1)
     columns = tl.arange(0, WIDTH)
     tl.store(
-        out + (block_row * SIDE + rows) * WIDTH + columns,
-        tl.where(columns == 0, result[:, None], -float("inf") if IS_MAX else 0.0),
+        out + (block_row * SIDE + rows) * WIDTH + columns, tl.where(columns == 0, result[:, None], identity)
     )
 
 
