@@ -502,6 +502,14 @@ def test_blocks_that_share_a_multiprocessor_get_neither_more_warps_nor_a_produce
     assert ".reqntid 128" in compiled.asm["ptx"]
 
 
+def test_two_blocks_with_producers_share_the_registers(backend):
+    rows = 128 * (5 if backend == "sim" else 300)
+    a, b = whole_numbers((rows, 96)), whole_numbers((96, 128), seed=1)
+    c, compiled = multiply(a, b, (128, 128, 32), num_warps=4)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert ".maxnreg 128" in compiled.asm["ptx"] and re.search(r"setmaxnreg.inc\S* 216", compiled.asm["ptx"])
+
+
 def test_a_lone_block_that_fetches_for_itself_gets_more_warps(backend, monkeypatch):
     monkeypatch.setenv("TILEC_DISABLE", "producer")
     a, b = whole_numbers((128, 320)), whole_numbers((320, 128), seed=1)

@@ -521,6 +521,14 @@ static bool crowds_out_blocks(const Split *split, Plan *plan, const Launch *laun
            (split->has_chain || split->has_copies || with == 1) && !has_few_programs(plan, launch, with);
 }
 
+/* An epilogue could take more registers than leave room for that block. So each block is held to half of
+ * them, and its producer hands the consumers what it does not need. */
+static bool counts_on_second_block(const Split *split)
+{
+    return split->function->options.warp_count == WARPGROUP_WARPS && split->held_registers > FAIRLY_HELD &&
+           blocks_that_fit(split->function, split->target, split->stage_limit, producer_warps(split)) > 1;
+}
+
 Function *add_producer(const Function *function, GpuTarget target, Feeding feeding, Plan *plan,
                        const Launch *launch)
 {
@@ -538,5 +546,7 @@ Function *add_producer(const Function *function, GpuTarget target, Feeding feedi
     if (!plan_split(&split) ||
         (feeding.takes_all_memory ? !deepen_rings(&split) : crowds_out_blocks(&split, plan, launch)))
         return NULL;
+    if (!feeding.takes_all_memory && expanded->options.max_registers == 0 && counts_on_second_block(&split))
+        expanded->options.max_registers = REGISTER_FILE / (2 * 2 * WARPGROUP_WARPS * WARP_SIZE);
     return rewrite_function(expanded, split_op, &split);
 }
