@@ -1,5 +1,6 @@
 /* Expands accesses to global memory into the widest that the layout holds and the facts allow. */
 #include "gpu/expand/expand.h"
+#include "ir/async.h"
 #include "ir/hardware.h"
 
 #include "base/bits.h"
@@ -359,7 +360,8 @@ static Value *live_part(const GlobalWalk *walk, int first)
                                             dtype_bytes(walk->op->operands[0]->type->pointee->dtype));
 }
 
-/* What is too narrow for the copy engine passes through registers, and so has arrived before any wait. */
+/* What is too narrow for the copy engine passes through registers, and so has arrived before any wait. Unlike a
+ * copy, it then needs a fence before wgmma may read it. */
 void expand_copy_to_buffer(Expansion *expansion, const Op *op)
 {
     Builder *builder = expansion->builder;
@@ -389,4 +391,6 @@ void expand_copy_to_buffer(Expansion *expansion, const Op *op)
     }
     if (guarded != NULL)
         build_only_if(expansion->builder, is_owner, guarded);
+    if (bytes < LEAST_COPY_BYTES)
+        build_async_fence(builder);
 }
