@@ -34,12 +34,13 @@ SEEDS_AT_A_TIME = 100
 
 
 def defined(program):
-    """The program and its result, or None. It allows fused multiply-adds wherever they change nothing."""
-    for candidate in (program, replace(program, options=program.options | {"enable_fp_fusion": False})):
+    """The program and its result, or None. It keeps the freedoms to fuse and to reorder where they change nothing."""
+    strict = program.options | {"enable_fp_fusion": False, "reorder_sums": False}
+    for candidate in (program, replace(program, options=strict)):
         try:
             return candidate, run_model(candidate)
         except Undefined as reason:
-            if "inexact product" not in str(reason):
+            if "inexact" not in str(reason):
                 break
     return None
 

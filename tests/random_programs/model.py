@@ -225,6 +225,7 @@ def run_model(program, **extra_names):
     tl = SimpleNamespace(**LANGUAGE, range=loop, num_programs=lambda axis: scalar(grid[axis]))
     names = dict(tl=tl, triton=SimpleNamespace(jit=lambda function: function), range=loop, **extra_names)
     Tile.may_fuse = program.options.get("enable_fp_fusion", True)
+    Tile.may_regroup = program.options.get("reorder_sums", False)
     try:
         exec(program.source, names)
         names["canonical"] = canonical

@@ -71,6 +71,7 @@ def multiply(left, right):
 
 class Tile:
     may_fuse = False  # whether the compiler may leave a product unrounded
+    may_regroup = False  # and whether it may reorder a running sum
 
     def __init__(self, data, magnitudes=None):
         self.data = np.asarray(data)
@@ -96,6 +97,12 @@ class Tile:
 
     def __index__(self):
         return self.data.__index__()
+
+    def __iadd__(self, other):
+        if Tile.may_regroup and is_float(self.dtype):
+            terms = [self.data, data_of(other, self.dtype)]
+            require_exact(sum(abs(term.astype(float)) for term in terms), terms, self.dtype)
+        return self + other
 
     def __neg__(self):
         return Tile(-self.data)
