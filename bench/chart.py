@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 DOCS = Path(__file__).parent.parent / "docs"
 PANELS = {
     "H100, over Triton": "H100: speed over Triton 3.6",
-    "Zen 5, over PyTorch": "Two Zen 5 cores: speed over PyTorch",
+    "Zen 4, over PyTorch": "Two Zen 4 cores: speed over PyTorch",
 }
 
 

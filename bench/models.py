@@ -23,7 +23,7 @@ from typing import Any
 
 MODELS = ("gpt2", "bert", "llama", "resnet50")
 CACHES = ("TRITON_CACHE_DIR", "TILEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
-ROUNDS = 5
+ROUNDS = {"cuda": 5, "cpu": 12}
 TOLERANCE = 1e-5  # on the norm of the difference, relative to that of eager's output or gradients
 COLD_START = (
     "cold start {cold:.1f} s (compiling {compiling:.2f}, tuning {tuning:.2f}); errors "
@@ -75,13 +75,13 @@ class Trainer:
         return all(error <= TOLERANCE + 2 * eager_error for error, eager_error in pairs)
 
 
-def measure(trainers: list[Trainer]) -> None:
+def measure(trainers: list[Trainer], rounds: int) -> None:
     for trainer in trainers:
         trainer.request("start")
     for trainer in trainers:
         trainer.figures |= trainer.answer()
         trainer.report(COLD_START)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for trainer in trainers:
             for label, time in trainer.ask("time").items():
                 trainer.figures[label] = min(time, trainer.figures.get(label, time))
@@ -127,7 +127,7 @@ def main() -> int:
         trainers = start_trainers(args)
         for trainer in trainers:
             stack.enter_context(trainer.process)
-        measure(trainers)
+        measure(trainers, ROUNDS[args.device])
         for pair in zip(trainers[::2], trainers[1::2]) if args.kernels else ():
             print_kernels(*pair)
     return (
