@@ -258,6 +258,23 @@ def test_a_kernel_writes_the_maps_that_the_host_cannot(backend, last_rows):
 
 
 @triton.jit
+def with_stride_from_memory(c, a, b, stride_at, k):
+    a_tiles = tl.make_tensor_descriptor(a, [100, k], [tl.load(stride_at), 1], [64, 32])
+    b_tiles = tl.make_tensor_descriptor(b, [k, 32], [32, 1], [32, 32])
+    first_row, total = tl.program_id(0) * 64, tl.zeros((64, 32), tl.float32)
+    for done in range(0, k, 32):
+        total += tl.dot(a_tiles.load([first_row, done]), b_tiles.load([done, 0]))
+    tl.make_tensor_descriptor(c, [100, 32], [32, 1], [64, 32]).store([first_row, 0], total)
+
+
+def test_a_producer_uses_a_map_that_the_kernel_wrote(backend):
+    a, b, c = whole_numbers((100, 120)), whole_numbers((112, 32)), np.zeros((100, 32), np.float32)
+    compiled = with_stride_from_memory[(2,)](c, a, b, np.array([120], np.int32), 112)
+    np.testing.assert_array_equal(c, product(a[:, :112], b))
+    assert features(compiled) == FULL_SPEED | {"own map"}
+
+
+@triton.jit
 def gathered(c, a, b, pages, rows_at, heights, scales, k, BM: tl.constexpr):
     """Rows come from a list, B from a table of pages, and its four-bit elements are scaled on the way."""
     height = tl.load(heights + tl.program_id(0))
