@@ -1,5 +1,6 @@
 /* Calls: binding arguments to parameters, inlining functions, and running built-ins. */
 #include "front/builtin.h"
+#include "front/gluon/gluon.h"
 
 static const Source *copy_source(Context *context, const tilec_object *function)
 {
@@ -172,6 +173,8 @@ static const Object *run_builtin(Front *front, const Builtin *builtin, Items arg
 {
     const char *outer_operation = front->operation;
     front->operation = outer_operation != NULL ? outer_operation : builtin->name;
+    if (!front->options->is_gluon && needs_gluon(builtin))
+        front_reject(front, "only a kernel that is decorated with @gluon.jit may use this");
     Call call = {builtin, builtin_parameters(front, builtin)};
     Definition scope = {.part = library_part(front, "core")};
     call.arguments = bind_with_defaults(front, &scope, builtin->name, call.parameters, arguments);

@@ -115,3 +115,12 @@ def test_refusal(statement):
     with pytest.raises(triton.CompilationError) as caught:
         compile_with(statement)
     assert REFUSALS[statement] in caught.value.error_message
+
+
+def test_a_triton_kernel_has_no_shared_memory():
+    @triton.jit
+    def kernel(out):
+        gl.allocate_shared_memory(gl.float16, [64, 64], gl.NVMMASharedLayout(128, 16))
+
+    with pytest.raises(triton.CompilationError, match="decorated with @gluon.jit"):
+        kernel.warmup(triton.MockTensor(gl.int32), grid=(1,), _target="sim")

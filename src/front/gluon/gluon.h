@@ -11,6 +11,9 @@
 
 extern const Builtin scheme_builtins[], tile_builtins[], buffer_builtins[], hardware_builtins[];
 
+/* Whether the row makes an op that no Triton kernel may hold. */
+bool needs_gluon(const Builtin *builtin);
+
 static inline Site front_site(const Front *front)
 {
     return (Site){front->context, front->builder.span};

@@ -2,6 +2,8 @@
 #include "front/gluon/gluon.h"
 #include "ir/async.h"
 
+#include <string.h>
+
 enum { WARPGROUP_WARPS = 4, MAX_WARPS = 32, MAX_MBARRIER_COUNT = (1 << 20) - 1 };
 
 static int bounded_argument(Front *front, const Call *call, int index, int low, int high)
@@ -257,3 +259,16 @@ const Builtin hardware_builtins[] = {
     {"warpgroup_dot", "a, b, acc, use_acc", product, OP_WARPGROUP_DOT},
     {0},
 };
+
+static bool is_row_of(const Builtin *table, const Builtin *builtin)
+{
+    while (table->name != NULL && table != builtin)
+        table++;
+    return table == builtin;
+}
+
+bool needs_gluon(const Builtin *builtin)
+{
+    bool only_counts = strncmp(builtin->name, "num_", 4) == 0;
+    return is_row_of(buffer_builtins, builtin) || (is_row_of(hardware_builtins, builtin) && !only_counts);
+}
