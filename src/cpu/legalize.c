@@ -230,8 +230,9 @@ static Value *build_narrow_floats(Rewriter *rewriter, const Op *op, Value **oper
                                               as_unsigned(builder, operands[0]),
                                               op->opcode == OP_NEG ? sign : sign - 1),
                            dtype);
+    DType wide = op->opcode == OP_FMA && !op->attributes.may_fuse ? DTYPE_F64 : DTYPE_F32;
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = cast(rewriter, operands[i], op->opcode == OP_FMA ? DTYPE_F64 : DTYPE_F32);
+        operands[i] = cast(rewriter, operands[i], wide);
     return cast(rewriter, build_wide(rewriter, op->opcode, operands), op->results[0]->type->dtype);
 }
 

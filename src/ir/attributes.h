@@ -145,7 +145,9 @@ typedef union Attributes {
     uint64_t bits;
     int64_t bytes;
     struct {
-        bool may_fuse;   /* a float product and the sum that takes it may round once, if both say so */
+        /* A float product and the sum that takes it may round once, if both say so. The multiply-add that they
+         * become says so too, and then one of 16-bit floats may be done in float32. */
+        bool may_fuse;
         bool is_natural; /* of a sum or difference of integers: it neither wraps nor goes below zero */
     };
     Rounding rounding;

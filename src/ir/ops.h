@@ -55,7 +55,7 @@ typedef enum Trait {
     X(MUL_HIGH,    "mul_high",    2, EACH | TRAIT_COMMUTES, check_integers, NULL) \
     X(LEADING_ZEROS, "leading_zeros", 1, EACH,    check_integers, NULL) \
     X(COUNT_ONES,  "count_ones",  1, EACH,        check_integers, NULL) \
-    X(FMA,         "fma",         3, EACH,        check_floats,   NULL) \
+    X(FMA,         "fma",         3, EACH,        check_floats,   describe_fusion) \
     X(SQRT,        "sqrt",        1, EACH,        check_floats,   NULL) \
     X(FLOOR,       "floor",       1, EACH,        check_floats,   NULL) \
     X(CEIL,        "ceil",        1, EACH,        check_floats,   NULL) \

@@ -1,4 +1,4 @@
-/* Forms the multiply-adds once, here, so that every back end rounds alike and a value that a back end
+/* Forms the multiply-adds once, here, so that every back end has the same ones and a value that a back end
  * computes twice agrees with itself. A matrix product takes in the sum that follows it in the same way. */
 #include "ir/rewriter.h"
 #include "opt/opt.h"
@@ -15,9 +15,8 @@ static Value *fuse_product(Rewriter *rewriter, const Op *sum, int index)
 {
     Builder *builder = &rewriter->builder;
     const Op *product = private_operand(rewriter, sum, index, OP_MUL);
-    const Type *type = sum->results[0]->type;
     if (product == NULL || !product->attributes.may_fuse || !sum->attributes.may_fuse ||
-        (type->dtype != DTYPE_F32 && type->dtype != DTYPE_F64))
+        dtype_is_float8(sum->results[0]->type->dtype))
         return NULL;
     Value **factors = rewritten_operands(rewriter, product),
           *addend = rewritten(rewriter, sum->operands[1 - index]);
@@ -25,7 +24,8 @@ static Value *fuse_product(Rewriter *rewriter, const Op *sum, int index)
         addend = build_unary(builder, OP_NEG, addend);
     else if (sum->opcode == OP_SUB)
         factors[1] = build_unary(builder, OP_NEG, factors[1]);
-    return build_fma(builder, factors[0], factors[1], addend);
+    return build_value(builder, OP_FMA, sum->results[0]->type, VALUES(factors[0], factors[1], addend),
+                       sum->attributes);
 }
 
 static Value *fuse_dot(Rewriter *rewriter, const Op *sum, int index)
@@ -35,8 +35,7 @@ static Value *fuse_dot(Rewriter *rewriter, const Op *sum, int index)
         return NULL;
     /* A sum outside the product is how a kernel asks to keep 8-bit float products out of a coarse
      * accumulator. */
-    DType dtype = dot->operands[0]->type->dtype;
-    if (dtype_is_float(dtype) && dtype_bits(dtype) == 8)
+    if (dtype_is_float8(dot->operands[0]->type->dtype))
         return NULL;
     Value **operands = rewritten_operands(rewriter, dot);
     operands[2] = rewritten(rewriter, sum->operands[1 - index]);
