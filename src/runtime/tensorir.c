@@ -148,7 +148,7 @@ static Function *build_launch(Context *context, void *launch, const tilec_object
 {
     const TirKernel *kernel =
         &((const TirStep *)launch)->kernels.items[arguments->items[arguments->count - 1].integer];
-    return tir_emit(context, kernel, (TirLibrary){call_libdevice, options});
+    return tir_emit(context, kernel, (TirLibrary){call_libdevice, options}, !options->keeps_products_apart);
 }
 
 static void define_launch(Context *context, tilec_kernel *kernel, const void *argument)

@@ -74,7 +74,7 @@ typedef struct TirLibrary {
     const void *state;
 } TirLibrary;
 
-/* Only reads the kernel, so several threads may call it at once. */
-Function *tir_emit(Context *context, const TirKernel *kernel, TirLibrary library);
+/* Only reads the kernel, so several threads may call it at once. `may_fuse` allows multiply-adds. */
+Function *tir_emit(Context *context, const TirKernel *kernel, TirLibrary library, bool may_fuse);
 
 #endif

@@ -91,3 +91,19 @@ def test_a_flat_paste_is_recognised_and_restored(tilec_says, tmp_path):
     assert warnings.count("could also lie inside") == 1 and "flat.txt:18:1" in warnings
     (tmp_path / "bad.txt").write_text("def f(a: T.handle):\nT.where(True)\n")
     assert "no indentation makes this function valid" in tilec_says("reindent", "bad.txt", status=1)[1]
+
+
+@pytest.mark.parametrize("target", ["native", "sim"])
+@pytest.mark.parametrize("options, kept", [([], 2.0**-46), (["--no-fp-fusion"], 0)])
+def test_fusion_can_be_switched_off(tilec_says, tmp_path, target, options, kept):
+    (tmp_path / "g.py").write_text(
+        "def residual(a: T.handle, b: T.handle) -> None:\n"
+        "    A = T.match_buffer(a, [8])\n"
+        "    B = T.match_buffer(b, [8])\n"
+        "    for i in T.serial(0, 8):\n"
+        "        B[i] = A[i] * A[i] - B[i]\n"
+    )
+    np.save(tmp_path / "a.npy", np.full(8, 1 + 2.0**-23, np.float32))
+    np.save(tmp_path / "b.npy", np.full(8, 1 + 2.0**-22, np.float32))
+    tilec_says("run", "g.py", "a.npy", "b.npy", "--save", "b=c.npy", "--target", target, *options)
+    np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), kept)

@@ -564,7 +564,7 @@ static int tile_rank(TirStmt *root)
     return (roles >> TIR_ROW_LANE & 1) && (roles >> TIR_COLUMN_LANE & 1) ? 2 : 1;
 }
 
-Function *tir_emit(Context *context, const TirKernel *kernel, TirLibrary library)
+Function *tir_emit(Context *context, const TirKernel *kernel, TirLibrary library, bool may_fuse)
 {
     TirFunction *tree = tir_clone(context, kernel->function);
     Function *function = function_create(context, tree->name, tree->span);
@@ -578,7 +578,7 @@ Function *tir_emit(Context *context, const TirKernel *kernel, TirLibrary library
     }
     Emitter emitter = {builder_at_end(function), context, library, tree->root, tile_rank(tree->root)};
     emitter.builder.span = tree->span;
-    emitter.builder.may_fuse = true;
+    emitter.builder.may_fuse = may_fuse;
     FOR_EACH (parameter, tree->parameters) {
         const TirBuffer *buffer = parameter.buffer;
         const Type *type = buffer != NULL ? pointer_type(context, type_of(&emitter, buffer->dtype))
