@@ -93,7 +93,7 @@ static const Object *tl_dot(Front *front, const Call *call)
         b = tensor_convert(front, b, a->element);
     }
     DType operand = a->value->type->dtype;
-    bool is_float8 = dtype_is_float(operand) && dtype_bits(operand) == 8;
+    bool is_float8 = dtype_is_float8(operand);
     if (a->element != b->element &&
         !(is_float8 && b->element->category == CATEGORY_FLOAT && language_type_bits(b->element) == 8))
         front_reject(front, "both operands must have the same dtype, but have %s and %s", a->element->name,
