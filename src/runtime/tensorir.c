@@ -260,7 +260,7 @@ static Function *refuse_as_one_kernel(Context *context, void *function, const ti
 {
     (void)function, (void)arguments, (void)options;
     fail_at(context, TILEC_ERROR_UNSUPPORTED, NO_SPAN,
-            "a TensorIR function can be launched and emitted, but not tuned by hand or built ahead of time");
+            "a TensorIR function can be launched, emitted and built ahead of time, but not tuned by hand");
 }
 
 void tensorir_define(tilec_kernel *kernel, const TirFunction *original)
