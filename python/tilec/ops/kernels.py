@@ -53,6 +53,11 @@ def larger(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
+@tilec.jit
+def along_rows(values, IS_MAX: tl.constexpr):
+    return (tl.reduce(values, 1, larger) if IS_MAX else tl.sum(values, 1))[:, None]
+
+
 @tilec.autotune(ROW_TILES, key=["SIDE"])
 @tilec.jit
 def reduce_rows(
@@ -62,15 +67,16 @@ def reduce_rows(
     block_row, rows, at = band_of_block(SIDE, TILE)
     first, end = tl.load(ends + block_row - 1, mask=block_row > 0, other=0), tl.load(ends + block_row)
     identity: tl.constexpr = -float("inf") if IS_MAX else 0.0
-    total = widened(tl.full(at.shape, identity, x.dtype.element_ty))
+    # A GPU keeps a whole band in registers, and reduces it once. A CPU would keep it in memory.
+    KEEPS_BAND: tl.constexpr = tl.target_info.is_cuda()
+    total = widened(tl.full(at.shape if KEEPS_BAND else rows.shape, identity, x.dtype.element_ty))
     for block in range(first, end):
         values = widened(tl.load(x + block * SIDE * SIDE + at))
+        values = values if KEEPS_BAND else along_rows(values, IS_MAX)
         total = larger(total, values) if IS_MAX else total + values
-    result = tl.reduce(total, 1, larger) if IS_MAX else tl.sum(total, 1)
+    result = along_rows(total, IS_MAX)
     columns = tl.arange(0, WIDTH)
-    tl.store(
-        out + (block_row * SIDE + rows) * WIDTH + columns, tl.where(columns == 0, result[:, None], identity)
-    )
+    tl.store(out + (block_row * SIDE + rows) * WIDTH + columns, tl.where(columns == 0, result, identity))
 
 
 @tilec.autotune(ROW_TILES, key=["SIDE"])
